@@ -1,0 +1,1 @@
+"""Benchmarks: `suite` tracks forestkit over commits, `race` compares it with its peers."""

@@ -1,0 +1,1 @@
+"""The race against the peers: `python -m asv_benches.race --help`."""

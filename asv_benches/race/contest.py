@@ -1,0 +1,88 @@
+"""The terms of the race: who runs, on what, and with which result."""
+
+import importlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from ..suite.data import Dataset, held_out_error
+
+OURS = "forestkit"
+# The module that each library is imported as. Imports wait until a library is needed, so that
+# any may be missing and the memory job's process loads only the one that it measures.
+LIBRARIES = {
+    OURS: "forestkit",
+    "lightgbm": "lightgbm",
+    "xgboost": "xgboost",
+    "scikit-learn": "sklearn.ensemble",
+    "intelex": "sklearnex.ensemble",
+    "onedal": "daal4py.mb",
+    "ydf": "ydf",
+}
+
+
+def load(library: str) -> ModuleType:
+    return importlib.import_module(LIBRARIES[library])
+
+
+@dataclass(frozen=True)
+class Model:
+    estimator: Any
+    predict: Callable[[np.ndarray], np.ndarray]  # probabilities or values
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Contestant:
+    library: str
+    fit: Callable[[ModuleType, "Case"], Model]
+    boosted: bool
+    variant: str = ""
+    slow: bool = False  # takes minutes on a million rows
+
+    @property
+    def name(self) -> str:
+        return self.library + self.variant
+
+
+@dataclass
+class Case:
+    """One set at one thread count. It keeps its models, so that later jobs need not refit."""
+
+    data: Dataset
+    threads: int
+    models: dict[Contestant, Model] = field(default_factory=dict)
+    errors: dict[Contestant, float] = field(default_factory=dict)
+
+    @property
+    def kind(self) -> str:
+        return "Classifier" if self.data.n_classes else "Regressor"
+
+    def fit(self, contestant: Contestant) -> Model:
+        return contestant.fit(load(contestant.library), self)
+
+    def model(self, contestant: Contestant) -> Model:
+        if contestant not in self.models:
+            self.models[contestant] = self.fit(contestant)
+        return self.models[contestant]
+
+    def error(self, contestant: Contestant) -> float:
+        if contestant not in self.errors:
+            prediction = self.model(contestant).predict(self.data.X_test)
+            self.errors[contestant] = held_out_error(
+                self.data, prediction, boosted=contestant.boosted
+            )
+        return self.errors[contestant]
+
+
+@dataclass
+class Result:
+    """A contestant's cost (lower is better) on one job; without one, the note says why."""
+
+    cost: float | None = None
+    error: float | None = None
+    runs: int = 0
+    note: str = ""

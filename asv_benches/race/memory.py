@@ -1,0 +1,27 @@
+"""The peak memory that a fit adds, measured in a fresh process. Needs Linux's /proc."""
+
+import multiprocessing
+import re
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+from ..suite.data import Dataset, synthetic
+from .contest import Case, Contestant
+
+
+def added_peak_bytes(contestant: Contestant, case: Case) -> int:
+    with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_measure, contestant, case.data, case.threads).result()
+
+
+def _measure(contestant: Contestant, data: Dataset, threads: int) -> int:
+    Case(synthetic(100, data.n_classes), threads).fit(contestant)  # loads the library's code
+    Path("/proc/self/clear_refs").write_text("5")  # forgets the peak of receiving the data
+    before = _peak_bytes()
+    Case(data, threads).fit(contestant)
+    return _peak_bytes() - before
+
+
+def _peak_bytes() -> int:
+    (kibibytes,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    return 1024 * int(kibibytes)
