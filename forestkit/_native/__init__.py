@@ -1,0 +1,1 @@
+"""What compiled code in every layer stands on: vectors, threads and CPU detection."""

@@ -1,0 +1,191 @@
+"""Threads that share out tasks as short as a microsecond, without OpenMP."""
+
+import threading
+
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from cpython.pythread cimport PyThread_allocate_lock, PyThread_free_lock, PyThread_release_lock
+
+
+cdef extern from "atomics.h" nogil:
+    long atomic_load "fk_atomic_load"(long*)
+    void atomic_store "fk_atomic_store"(long*, long)
+    long atomic_exchange "fk_atomic_exchange"(long*, long)
+    long atomic_add "fk_atomic_add"(long*, long)
+    bint atomic_replace "fk_atomic_replace"(long*, long, long)
+    void pause "fk_pause"()
+
+cdef extern from "pythread.h" nogil:
+    int PyThread_acquire_lock_timed(PyThread_type_lock, long long microseconds, int interruptible)
+
+cdef extern from "sched.h" nogil:
+    int sched_yield()
+
+# A waiting thread spins for some microseconds, then offers its core to others, and then sleeps.
+cdef enum:
+    SPINS = 400
+    YIELDS = 300
+    NAP_MICROSECONDS = 50_000
+
+
+class Cancelled(Exception):
+    """Ends a task early, because another one has failed."""
+
+
+cdef int call_python(void* function, size_t index) except -1 nogil:
+    with gil:
+        (<object>function)(index)
+    return 0
+
+
+cdef int raise_pending() except -1:
+    return -1
+
+
+cdef class Team:
+    """The calling thread and `size - 1` others, which live inside a `with` block only.
+
+    No thread outlives a call into forestkit, so forking afterwards is safe. A team of one starts
+    nothing and needs no `with`.
+    """
+
+    def __cinit__(self, size_t size):
+        self.threads = []
+        self.members = <Member*>PyMem_Calloc(size, sizeof(Member))
+        if self.members == NULL:
+            raise MemoryError
+        self.size = size
+        for member in range(size):
+            self.members[member].alarm = PyThread_allocate_lock()
+            if self.members[member].alarm == NULL:
+                raise MemoryError
+
+    def __dealloc__(self):
+        for member in range(self.size):
+            if self.members[member].alarm != NULL:
+                PyThread_free_lock(self.members[member].alarm)
+        PyMem_Free(self.members)
+
+    def __enter__(self):
+        try:
+            for member in range(1, self.size):
+                thread = threading.Thread(target=self._serve, args=(member,), daemon=True)
+                thread.start()
+                self.threads.append(thread)
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        atomic_store(&self.dismissed, 1)
+        for member in range(1, self.size):
+            self.wake(member)
+        while self.threads:
+            self.threads.pop().join()
+
+    def each(self, function, size_t n_tasks):
+        """Call `function(index)` for each index, and raise the first exception of any."""
+        with nogil:
+            self.run(call_python, <void*>function, n_tasks)
+
+    def _serve(self, size_t member):
+        with nogil:
+            while not atomic_load(&self.dismissed):
+                self.wait(member)
+                self.take_part(member)
+
+    cdef int run(self, Task task, void* context, size_t n_tasks) except -1 nogil:
+        """Member i is invited to task i, so that its data stays in one cache from run to run.
+
+        Whoever is free takes a task that nobody has begun: a descheduled thread holds up nothing.
+        """
+        cdef size_t i, n_invited = min(n_tasks, self.size)
+        if n_invited <= 1:
+            for i in range(n_tasks):
+                task(context, i)
+            return 0
+        self.task, self.context, self.n_tasks = task, context, n_tasks
+        atomic_store(&self.unfinished, n_tasks)
+        atomic_store(&self.unclaimed, n_tasks - n_invited)
+        for i in range(1, n_invited):
+            atomic_store(&self.members[i].invited, 1)
+            self.wake(i)
+        self.perform(0)
+        for i in range(n_invited):
+            self.take_part(i)
+        self.wait(0)
+        if atomic_load(&self.cancelled):
+            with gil:
+                error, self.error, self.cancelled = self.error, None, 0
+                raise error
+        return 0
+
+    cdef int check_interrupt(self) except -1 nogil:
+        """Long tasks call this now and then, to stop on Ctrl-C or on another task's error."""
+        with gil:
+            PyErr_CheckSignals()
+            if atomic_load(&self.cancelled):
+                raise Cancelled
+        return 0
+
+    cdef void take_part(self, size_t member) noexcept nogil:
+        cdef long* invited = &self.members[member].invited
+        cdef long unclaimed
+        if atomic_load(invited) and atomic_exchange(invited, 0):
+            self.perform(member)
+        while True:
+            unclaimed = atomic_load(&self.unclaimed)
+            if not unclaimed:
+                return
+            if atomic_replace(&self.unclaimed, unclaimed, unclaimed - 1):
+                self.perform(self.n_tasks - unclaimed)
+
+    cdef void perform(self, size_t index) noexcept nogil:
+        if not atomic_load(&self.cancelled):
+            if (<int (*)(void*, size_t) noexcept nogil>self.task)(self.context, index) == -1:
+                with gil:
+                    self.note_error()
+        if atomic_add(&self.unfinished, -1) == 0:
+            self.wake(0)
+
+    cdef void note_error(self) noexcept:
+        try:
+            raise_pending()
+        except BaseException as error:
+            if self.error is None:
+                self.error = error
+            atomic_store(&self.cancelled, 1)
+
+    cdef bint is_due(self, size_t member) noexcept nogil:
+        if member == 0:
+            return atomic_load(&self.unfinished) == 0
+        return atomic_load(&self.members[member].invited) or atomic_load(&self.dismissed)
+
+    cdef void wait(self, size_t member) noexcept nogil:
+        cdef Member* waiter = &self.members[member]
+        cdef size_t attempts = 0
+        while not self.is_due(member):
+            attempts += 1
+            if attempts < SPINS:
+                pause()
+            elif attempts < SPINS + YIELDS:
+                sched_yield()
+            else:
+                atomic_store(&waiter.asleep, 1)
+                if not self.is_due(member):
+                    PyThread_acquire_lock_timed(waiter.alarm, NAP_MICROSECONDS, 0)
+                if not atomic_exchange(&waiter.asleep, 0):
+                    # Woken for work that may be gone by now; more tends to follow.
+                    attempts = 0
+                if member == 0:
+                    with gil:
+                        if (<int (*)() noexcept>PyErr_CheckSignals)() == -1:
+                            self.note_error()
+
+    cdef void wake(self, size_t member) noexcept nogil:
+        cdef Member* sleeper = &self.members[member]
+        if atomic_load(&sleeper.asleep) and atomic_exchange(&sleeper.asleep, 0):
+            # Taking the lock first makes sure that it is never released twice.
+            PyThread_acquire_lock_timed(sleeper.alarm, 0, 0)
+            PyThread_release_lock(sleeper.alarm)

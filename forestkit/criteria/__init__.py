@@ -1,0 +1,31 @@
+"""Criteria score the splits of a tree. `docs/plugins.md` shows how to write one."""
+
+from forestkit._registry import Registry
+from forestkit.criteria._builtin import AbsoluteError, Entropy, Gini, Newton, Poisson, SquaredError
+from forestkit.criteria._contract import (
+    ClassificationCriterion,
+    Criterion,
+    Kernel,
+    OrderedCriterion,
+    Sums,
+)
+
+__all__ = [
+    "AbsoluteError",
+    "ClassificationCriterion",
+    "Criterion",
+    "Entropy",
+    "Gini",
+    "Kernel",
+    "Newton",
+    "OrderedCriterion",
+    "Poisson",
+    "SquaredError",
+    "Sums",
+    "get",
+    "names",
+]
+
+_registry = Registry("forestkit.criteria", "criterion", Criterion)
+get = _registry.get
+names = _registry.names

@@ -1,0 +1,154 @@
+"""The built-in criteria: their mathematics in NumPy, and the kernels that stand in for it."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.special import entr, xlogy
+
+from forestkit._native import isa
+from forestkit._parameters import NON_NEGATIVE, NONE, check_parameters
+from forestkit._typing import Array, Floats
+from forestkit.criteria._contract import (
+    ClassificationCriterion,
+    Criterion,
+    Kernel,
+    OrderedCriterion,
+    Sums,
+)
+
+if TYPE_CHECKING:
+    from forestkit.criteria import _kernels
+else:
+    _kernels = isa.load("forestkit.criteria._kernels")
+
+
+def _excess(larger: Floats, smaller: Floats) -> Floats:
+    """A difference that cannot be negative, and is exactly zero for a pure node."""
+    difference = larger - smaller
+    return np.where(difference > 1e-14 * np.abs(larger), difference, 0.0)
+
+
+def _centred(y: Array) -> Floats:
+    """Sums of values near 1e9 would lose their differences. An outlier cannot move this centre."""
+    return y - np.partition(y, len(y) // 2)[len(y) // 2]
+
+
+class Gini(ClassificationCriterion):
+    """The chance that two rows of a node, drawn by weight, differ in class."""
+
+    symmetric = True
+
+    def impurity(self, means: Floats) -> Floats:
+        return 1 - np.einsum("kn,kn->n", means, means)
+
+    def kernel(self) -> Kernel:
+        return Kernel(_kernels.VARIANCE, (0.0,))
+
+
+class Entropy(ClassificationCriterion):
+    """Shannon's entropy of the classes, in bits."""
+
+    symmetric = True
+
+    def impurity(self, means: Floats) -> Floats:
+        return entr(means).sum(axis=0) / np.log(2)
+
+    def kernel(self) -> Kernel:
+        return Kernel(_kernels.ENTROPY)
+
+
+class SquaredError(Criterion):
+    """The variance of the target. Leaves predict its mean."""
+
+    predicted = slice(2, 3)
+
+    def statistics(self, y: Array) -> Floats:
+        centred = _centred(y)
+        return np.stack([centred, centred**2, y])
+
+    def impurity(self, means: Floats) -> Floats:
+        return _excess(means[1], means[0] ** 2)
+
+    def kernel(self) -> Kernel:
+        return Kernel(_kernels.VARIANCE, (0.0,), n_gain_statistics=1)
+
+
+class Poisson(Criterion):
+    """Half the Poisson deviance. Leaves predict the mean, which is never zero."""
+
+    predicted = slice(0, 1)
+
+    def statistics(self, y: Array) -> Floats:
+        if y.min() < 0 or y.max() == 0:
+            raise ValueError(
+                "The criterion 'poisson' needs a response y that is never negative and not all "
+                "zero. Boosting's residuals are no such response."
+            )
+        return np.stack([y, xlogy(y, y)])
+
+    def impurity(self, means: Floats) -> Floats:
+        return _excess(means[1], xlogy(means[0], means[0]))
+
+    def gain(self, left: Sums, right: Sums) -> Floats:
+        empty = np.minimum(left.sums[0], right.sums[0]) <= 1e-12 * (left.sums[0] + right.sums[0])
+        sides = (
+            Sums(side.weight, np.maximum(side.sums, [[0], [-np.inf]])) for side in (left, right)
+        )
+        return np.where(empty, -np.inf, super().gain(*sides))
+
+    def kernel(self) -> Kernel:
+        return Kernel(_kernels.POISSON, n_gain_statistics=1)
+
+
+class Newton(Criterion):
+    """The fall in a second-order model of the loss, under an L2 penalty on leaf values.
+
+    In boosting a row's weight is its curvature, and its weighted target its negative gradient.
+
+    Parameters
+    ----------
+    l2_regularization : float, default=None
+        None is the booster's own `l2_regularization`, and zero elsewhere.
+    """
+
+    def __init__(self, l2_regularization: float | None = None) -> None:
+        self.l2_regularization = l2_regularization
+
+    def gain(self, left: Sums, right: Sums) -> Floats:
+        def fall(weight: Floats, total: Floats) -> Floats:
+            return total**2 / (weight + (self.l2_regularization or 0))
+
+        before = fall(left.weight + right.weight, left.sums[0] + right.sums[0])
+        return fall(left.weight, left.sums[0]) + fall(right.weight, right.sums[0]) - before
+
+    def value(self, nodes: Sums) -> Floats:
+        return nodes.sums[0] / (nodes.weight + (self.l2_regularization or 0))
+
+    def kernel(self) -> Kernel:
+        check_parameters(self, {"l2_regularization": [NONE, NON_NEGATIVE]})
+        return Kernel(_kernels.NEWTON, (self.l2_regularization or 0.0,))
+
+
+class AbsoluteError(OrderedCriterion):
+    """The mean distance from the median, which is what leaves predict."""
+
+    def cut_gains(self, statistics: Floats, weight: Floats) -> Floats:
+        # Only subclasses come here, and take quadratic time; the kernel takes n log n.
+        def deviation(part: slice) -> float:
+            order = np.argsort(statistics[0, part])
+            rows = statistics[:, part][:, order], weight[part][order]
+            return self.node_impurity(*rows) * weight[part].sum()
+
+        after = [deviation(slice(i)) + deviation(slice(i, None)) for i in range(1, len(weight))]
+        return np.maximum(deviation(slice(None)) - np.array(after), 0)
+
+    def node_value(self, statistics: Floats, weight: Floats) -> float:
+        return float(np.quantile(statistics[0], [0.5 - 1e-12, 0.5 + 1e-12], weights=weight,
+                                 method="inverted_cdf").mean())  # fmt: skip
+
+    def node_impurity(self, statistics: Floats, weight: Floats) -> float:
+        distance = np.abs(statistics[0] - self.node_value(statistics, weight))
+        return float(np.average(distance, weights=weight))
+
+    def kernel(self) -> Kernel:
+        return Kernel(_kernels.ABSOLUTE_ERROR)

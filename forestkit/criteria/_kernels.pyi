@@ -1,0 +1,5 @@
+ABSOLUTE_ERROR: object
+ENTROPY: object
+NEWTON: object
+POISSON: object
+VARIANCE: object

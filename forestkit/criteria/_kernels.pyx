@@ -1,0 +1,131 @@
+"""The compiled built-in criteria. They reach the engine as any plugin does, in a capsule."""
+
+from cpython.pycapsule cimport PyCapsule_New
+from libc.float cimport DBL_MIN
+from libc.math cimport INFINITY, fabs
+from libc.stdint cimport uint32_t
+from libc.string cimport memset
+
+from forestkit._native.maths cimport vector_log
+from forestkit._native.vector cimport (
+    LANES, at_most, bit_length, f64v, load, maximum, minimum, select, splat, store,
+)
+from forestkit.criteria.kernel cimport FK_CRITERION_CAPSULE, fk_criterion, fk_rows, fk_sums
+
+include "absolute_error.pxi"
+
+
+cdef inline void score_variance(
+    double l2, const fk_sums* node, const fk_sums* left, const fk_sums* right, double* gains,
+    size_t n_statistics,
+) noexcept nogil:
+    # The textbook form subtracts large, nearly equal squares; this equal one does not.
+    cdef double both = node.weight[0] + 2 * l2
+    cdef double penalty = 0
+    cdef const double* left_weights = left.weight
+    cdef const double* right_weights = right.weight
+    cdef const double* left_sums = left.sums
+    cdef const double* right_sums = right.sums
+    cdef size_t i, s, stride = left.stride
+    cdef f64v left_weight, right_weight, contrast, squares
+    if l2:
+        penalty = node.sums[0] * node.sums[0] * (l2 / both) / (node.weight[0] + l2)
+    for i from 0 <= i < left.n by LANES:
+        left_weight = load(left_weights + i) + l2
+        right_weight = load(right_weights + i) + l2
+        squares = splat(0)
+        for s in range(n_statistics):
+            contrast = (
+                load(left_sums + s * stride + i) * right_weight
+                - load(right_sums + s * stride + i) * left_weight
+            )
+            squares += contrast * contrast
+        squares /= maximum(left_weight * right_weight * both, splat(DBL_MIN))
+        store(gains + i, squares - penalty)
+
+
+cdef int variance_gain(
+    const void* parameters, const fk_sums* node, const fk_sums* left, const fk_sums* right,
+    double* gains,
+) noexcept nogil:
+    """Gini is the variance of one-hot classes, and the Newton gain is variance with a penalty."""
+    cdef double l2 = (<const double*>parameters)[0]
+    if left.n_statistics == 1:
+        score_variance(l2, node, left, right, gains, 1)
+    elif left.n_statistics == 2:
+        score_variance(l2, node, left, right, gains, 2)
+    else:
+        score_variance(l2, node, left, right, gains, left.n_statistics)
+    return 0
+
+
+cdef inline f64v surprise(f64v amount, f64v expected) noexcept nogil:
+    return amount * vector_log(amount / maximum(expected, splat(DBL_MIN)))
+
+
+cdef int entropy_gain(
+    const void* _parameters, const fk_sums* node, const fk_sums* left, const fk_sums* right,
+    double* gains,
+) noexcept nogil:
+    """How far each side's weighted sums are from the node's rates: the Poisson gain too."""
+    cdef size_t i, s, at
+    cdef double rate
+    cdef f64v nats
+    for i from 0 <= i < left.n by LANES:
+        nats = splat(0)
+        for s in range(left.n_statistics):
+            at = s * left.stride + i
+            rate = node.sums[s * node.stride] / node.weight[0]
+            nats += (
+                surprise(load(left.sums + at), load(left.weight + i) * rate)
+                + surprise(load(right.sums + at), load(right.weight + i) * rate)
+            )
+        store(gains + i, maximum(nats, splat(0)) * 1.4426950408889634)
+    return 0
+
+
+cdef int poisson_gain(
+    const void* parameters, const fk_sums* node, const fk_sums* left, const fk_sums* right,
+    double* gains,
+) noexcept nogil:
+    # A side whose sum is rounding error would predict zero, at infinite deviance.
+    cdef f64v nothing = splat(1e-12 * node.sums[0])
+    cdef f64v smaller, nats
+    cdef size_t i
+    entropy_gain(parameters, node, left, right, gains)
+    for i from 0 <= i < left.n by LANES:
+        smaller = minimum(load(left.sums + i), load(right.sums + i))
+        nats = load(gains + i) * 0.6931471805599453
+        store(gains + i, select(at_most(smaller, nothing), splat(-INFINITY), nats))
+    return 0
+
+
+cdef inline int mean(const fk_sums* groups, size_t s, double l2, double* values) noexcept nogil:
+    cdef size_t i
+    for i from 0 <= i < groups.n by LANES:
+        store(values + i, load(groups.sums + s * groups.stride + i) / (load(groups.weight + i) + l2))
+    return 0
+
+
+cdef int first_mean(const void* _parameters, const fk_sums* groups, double* values) noexcept nogil:
+    return mean(groups, 0, 0, values)
+
+
+cdef int last_mean(const void* _parameters, const fk_sums* groups, double* values) noexcept nogil:
+    return mean(groups, groups.n_statistics - 1, 0, values)
+
+
+cdef int newton_step(const void* parameters, const fk_sums* groups, double* values) noexcept nogil:
+    return mean(groups, 0, (<const double*>parameters)[0], values)
+
+
+cdef fk_criterion[5] kernels = [
+    fk_criterion(sizeof(fk_criterion), variance_gain, last_mean, NULL, NULL, 0),
+    fk_criterion(sizeof(fk_criterion), variance_gain, newton_step, NULL, NULL, 0),
+    fk_criterion(sizeof(fk_criterion), entropy_gain, last_mean, NULL, NULL, 0),
+    fk_criterion(sizeof(fk_criterion), poisson_gain, first_mean, NULL, NULL, 0),
+    fk_criterion(sizeof(fk_criterion), NULL, NULL, median_gains, describe_median, sizeof(Mass)),
+]
+VARIANCE, NEWTON, ENTROPY, POISSON, ABSOLUTE_ERROR = [
+    PyCapsule_New(&kernels[i], FK_CRITERION_CAPSULE, NULL) for i in range(5)
+]
