@@ -1,0 +1,21 @@
+"""The compiled engine: growing a tree, updating boosting's scores, and predicting."""
+
+from typing import TYPE_CHECKING, Any
+
+from forestkit._native import isa
+
+if TYPE_CHECKING:
+    from forestkit._engine import _grow as grow
+    from forestkit._engine import _predict as predict
+    from forestkit._engine import _scores as scores
+else:
+    grow = isa.load("forestkit._engine._grow")
+    predict = isa.load("forestkit._engine._predict")
+    scores = isa.load("forestkit._engine._scores")
+
+__all__ = ["grow", "predict", "restore_ensemble", "scores"]
+
+
+def restore_ensemble(*arguments: Any) -> "predict.Ensemble":
+    """What pickles name, since the class lives in a module that depends on the processor."""
+    return predict.Ensemble(*arguments)

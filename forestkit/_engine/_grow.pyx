@@ -1,0 +1,23 @@
+"""The tree builder. Its stages are included here, in order, so that they inline into each other.
+
+For each node, a bucketer adds up the rows' statistics by feature code, the scan scores the cuts
+between buckets through the criterion, and the best cut partitions the rows.
+"""
+
+include "memory.pxi"
+include "random.pxi"
+include "node.pxi"
+include "features.pxi"
+include "scorer.pxi"
+include "scan.pxi"
+include "partition.pxi"
+include "bucketer.pxi"
+include "sort.pxi"
+include "bucket_rows.pxi"
+include "bucket_sums.pxi"
+include "bucket_ordered.pxi"
+include "fixed_point.pxi"
+include "layout.pxi"
+include "accumulate.pxi"
+include "bucket_histograms.pxi"
+include "builder.pxi"

@@ -1,0 +1,17 @@
+from collections.abc import Sequence
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from forestkit._typing import Array, Floats, Integers
+
+class Ensemble:
+    trees: list[Any]
+    baseline: Floats
+    n_features: int
+    def __init__(
+        self, trees: Sequence[Any], baseline: ArrayLike, n_features: int, divisor: float = 1
+    ) -> None: ...
+    def accepts(self, X: object) -> bool: ...
+    def predict(self, X: Array, n_jobs: int | None = 1) -> Floats: ...
+    def find_leaves(self, X: Array, n_jobs: int | None = 1) -> Integers: ...

@@ -1,0 +1,248 @@
+"""Prediction for any collection of trees."""
+
+import numpy as np
+
+from forestkit import _engine
+from forestkit._native.threads import thread_count
+
+cimport cython
+cimport numpy as cnp
+from libc.stdint cimport uint8_t, uint32_t
+from libc.stdlib cimport free, malloc
+
+from forestkit._engine.split cimport Split
+from forestkit._native._team cimport Team
+
+cnp.import_array()
+
+cdef struct TreeView:
+    const Split* splits
+    size_t n_splits
+    const double* values  # n_values in each row
+    const uint32_t* value_of_leaf  # the row of each leaf; NULL if they are in leaf order
+    size_t n_values, first_output
+
+cdef struct Matrix:
+    const char* data
+    size_t n_rows
+    Py_ssize_t row_stride, column_stride
+    bint is_double
+
+ctypedef fused Leaf:
+    uint8_t
+    uint32_t
+
+
+cdef inline void add_values(
+    const TreeView* tree, const Leaf* leaves, size_t n, double* scores, size_t n_outputs
+) noexcept nogil:
+    cdef const double* values = tree.values
+    cdef const double* value
+    cdef size_t n_values = tree.n_values, i, k
+    scores += tree.first_output
+    if n_values == 1 and tree.value_of_leaf == NULL:
+        for i in range(n):
+            scores[i * n_outputs] += values[leaves[i]]
+        return
+    for i in range(n):
+        value = values + n_values * (
+            leaves[i] if tree.value_of_leaf == NULL else tree.value_of_leaf[leaves[i]]
+        )
+        for k in range(n_values):
+            scores[i * n_outputs + k] += value[k]
+
+
+include "walk.pxi"
+include "sweep.pxi"
+
+cdef enum:
+    MIN_SWEPT_ROWS = 48
+    WORK_PER_THREAD = 50_000  # walks of a row down a tree that pay for starting a thread
+    WORK_PER_TASK = 1 << 22  # and that may pass before Ctrl-C is noticed
+
+cdef struct Job:
+    void* ensemble
+    void* team
+    void* sweep  # NULL to walk
+    Matrix X
+    size_t task_rows
+    double* scores
+    cnp.npy_intp* leaves  # set instead of scores
+
+
+@cython.final
+cdef class Ensemble:
+    """Adds up trees, always in their order, so that every route gives the same bits.
+
+    Scores start at `baseline` and end divided by `divisor`. Trees with fewer values than there are
+    outputs take the outputs in turn.
+    """
+
+    cdef readonly list trees
+    cdef readonly cnp.ndarray baseline
+    cdef readonly size_t n_features
+    cdef double divisor
+    cdef size_t n_trees, n_outputs
+    cdef TreeView* views
+    cdef Sweep sweep
+    cdef bint can_sweep
+
+    def __init__(self, trees, baseline, size_t n_features, double divisor=1):
+        cdef TreeView* view
+        cdef size_t first_output = 0
+        self.trees, self.n_trees = list(trees), len(trees)
+        self.baseline, self.n_outputs = np.array(baseline, np.float64), len(baseline)
+        self.n_features, self.divisor, self.can_sweep = n_features, divisor, True
+        self.views = <TreeView*>malloc((self.n_trees + 1) * sizeof(TreeView))
+        if self.views == NULL:
+            raise MemoryError
+        for t, tree in enumerate(self.trees):
+            view = &self.views[t]
+            view.splits, view.n_splits = <Split*>cnp.PyArray_DATA(tree.splits), len(tree.splits)
+            view.values, view.n_values = <double*>cnp.PyArray_DATA(tree.values), tree.values.shape[1]
+            view.value_of_leaf = NULL
+            if tree.value_of_leaf is not None:
+                view.value_of_leaf = <uint32_t*>cnp.PyArray_DATA(tree.value_of_leaf)
+            view.first_output = first_output
+            if first_output + view.n_values > self.n_outputs or tree.n_features > n_features:
+                raise ValueError("The trees differ in their features or outputs.")
+            first_output = (first_output + view.n_values) % self.n_outputs
+            self.can_sweep &= view.n_splits <= MAX_SWEPT_SPLITS
+
+    def __dealloc__(self):
+        free(self.views)
+
+    def __reduce__(self):
+        return _engine.restore_ensemble, (self.trees, self.baseline, self.n_features, self.divisor)
+
+    cpdef bint accepts(self, X):
+        """Whether X can be read as it is."""
+        return (
+            cnp.PyArray_CheckExact(X) and cnp.PyArray_NDIM(X) == 2 and cnp.PyArray_DIM(X, 0) > 0
+            and <size_t>cnp.PyArray_DIM(X, 1) == self.n_features and cnp.PyArray_ISBEHAVED_RO(X)
+            and (cnp.PyArray_TYPE(X) == cnp.NPY_DOUBLE or cnp.PyArray_TYPE(X) == cnp.NPY_FLOAT)
+        )
+
+    def predict(self, X, n_jobs=1):
+        """Scores, of shape (n_rows, n_outputs)."""
+        return self.run(X, n_jobs, self.n_outputs, cnp.NPY_DOUBLE)
+
+    def find_leaves(self, X, n_jobs=1):
+        """Each row's leaf in each tree, counted from the left: (n_rows, n_trees)."""
+        return self.run(X, n_jobs, self.n_trees, cnp.NPY_INTP)
+
+    cdef cnp.ndarray run(self, X, n_jobs, size_t width, int result_type):
+        if not self.accepts(X):
+            raise ValueError(f"X must be a float matrix with {self.n_features} columns.")
+        cdef size_t n_rows = cnp.PyArray_DIM(X, 0), n_threads, n_tasks
+        cdef size_t work = n_rows * self.n_trees
+        cdef cnp.npy_intp[2] shape = [n_rows, width]
+        cdef cnp.ndarray result = cnp.PyArray_EMPTY(2, shape, result_type, 0)
+        cdef Job job = Job(<void*>self, NULL, NULL, Matrix(
+            cnp.PyArray_BYTES(X), n_rows, cnp.PyArray_STRIDE(X, 0), cnp.PyArray_STRIDE(X, 1),
+            cnp.PyArray_TYPE(X) == cnp.NPY_DOUBLE,
+        ), n_rows, NULL, NULL)
+        cdef Team team
+        if result_type == cnp.NPY_DOUBLE:
+            job.scores = <double*>cnp.PyArray_DATA(result)
+        else:
+            job.leaves = <cnp.npy_intp*>cnp.PyArray_DATA(result)
+        if work <= SMALL_WALK:
+            self.walk_few(&job)
+            return result
+        if job.scores != NULL and self.can_sweep and n_rows >= MIN_SWEPT_ROWS:
+            if self.sweep is None:
+                sweep = Sweep(self.trees)
+                # Another thread may have got there first, and be using its own.
+                if self.sweep is None:
+                    self.sweep = sweep
+            job.sweep, work = <void*>self.sweep, work // 10
+        n_threads = 1
+        if work >= 2 * WORK_PER_THREAD:
+            n_threads = min(<size_t>thread_count(n_jobs), work // WORK_PER_THREAD)
+        n_tasks = max(n_threads * (1 if job.sweep == NULL else 4), work // WORK_PER_TASK)
+        job.task_rows = (n_rows + n_tasks - 1) // n_tasks
+        if job.sweep != NULL:
+            job.task_rows = (job.task_rows + SWEPT_ROWS - 1) // SWEPT_ROWS * SWEPT_ROWS
+        team = Team(n_threads)
+        job.team = <void*>team
+        with team, nogil:
+            team.run(run_task, &job, (n_rows + job.task_rows - 1) // job.task_rows)
+        return result
+
+    cdef inline void begin_scores(self, double* scores, size_t n_rows) noexcept nogil:
+        cdef const double* baseline = <double*>cnp.PyArray_DATA(self.baseline)
+        cdef size_t i, k
+        for i in range(n_rows):
+            for k in range(self.n_outputs):
+                scores[i * self.n_outputs + k] = baseline[k]
+
+    cdef inline void end_scores(self, double* scores, size_t n_rows) noexcept nogil:
+        cdef size_t i
+        for i in range(n_rows * self.n_outputs if self.divisor != 1 else 0):
+            scores[i] /= self.divisor
+
+    cdef void walk_few(self, const Job* job) noexcept nogil:
+        """The short path for a row or so: no threads, no allocation, and the GIL stays held."""
+        cdef Lane[SMALL_WALK] lanes
+        cdef uint32_t[SMALL_WALK] leaves
+        self.walk_rows(job, 0, job.X.n_rows, lanes, leaves, SMALL_WALK)
+
+    cdef void walk_rows(
+        self, const Job* job, size_t start, size_t n, Lane* lanes, uint32_t* leaves, size_t n_lanes
+    ) noexcept nogil:
+        """Walk n rows down as many trees at once as there are lanes for."""
+        cdef size_t step = n_lanes // n, first = 0, n_trees, t, i
+        cdef Matrix X = job.X
+        cdef double* scores = job.scores + start * self.n_outputs if job.scores != NULL else NULL
+        X.data, X.n_rows = X.data + <Py_ssize_t>start * X.row_stride, n
+        if scores != NULL:
+            self.begin_scores(scores, n)
+        while first < self.n_trees:
+            n_trees = min(step, self.n_trees - first)
+            walk(self.views + first, n_trees, &X, lanes, leaves)
+            for t in range(n_trees):
+                if scores != NULL:
+                    add_values(&self.views[first + t], leaves + t * n, n, scores, self.n_outputs)
+                else:
+                    for i in range(n):
+                        job.leaves[(start + i) * self.n_trees + first + t] = leaves[t * n + i]
+            first += n_trees
+        if scores != NULL:
+            self.end_scores(scores, n)
+
+    cdef int run_rows(self, const Job* job, size_t start, size_t stop) except -1 nogil:
+        cdef size_t n_lanes = max(min(stop - start, walked_rows(&job.X)), <size_t>SMALL_WALK), n
+        cdef size_t n_bytes = n_lanes * (sizeof(Lane) + sizeof(uint32_t))
+        if job.sweep != NULL:
+            n_bytes = (<Sweep>job.sweep).scratch_bytes()
+        cdef char* scratch = <char*>malloc(n_bytes)
+        cdef double* scores
+        if scratch == NULL:
+            with gil:
+                raise MemoryError
+        while start < stop:
+            if job.sweep == NULL:
+                n = min(stop - start, n_lanes)
+                self.walk_rows(
+                    job, start, n, <Lane*>scratch, <uint32_t*>(scratch + n_lanes * sizeof(Lane)),
+                    n_lanes,
+                )
+            else:
+                n, scores = min(stop - start, <size_t>SWEPT_ROWS), job.scores + start * self.n_outputs
+                self.begin_scores(scores, n)
+                (<Sweep>job.sweep).add_trees(
+                    self.views, &job.X, start, n, scores, self.n_outputs, scratch
+                )
+                self.end_scores(scores, n)
+            start += n
+        free(scratch)
+        return 0
+
+
+cdef int run_task(void* context, size_t task) except -1 nogil:
+    cdef const Job* job = <Job*>context
+    cdef size_t start = task * job.task_rows
+    if job.task_rows * (<Ensemble>job.ensemble).n_trees >= WORK_PER_TASK // 2:
+        (<Team>job.team).check_interrupt()
+    return (<Ensemble>job.ensemble).run_rows(job, start, min(start + job.task_rows, job.X.n_rows))

@@ -1,0 +1,223 @@
+# Bucketing from a node's rows alone, for any codes and any statistics.
+
+import numpy as np
+
+from libc.float cimport DBL_MAX, DBL_MIN
+from libc.stdint cimport UINT32_MAX, int32_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.string cimport memcpy, memset
+
+from forestkit._native._team cimport Team
+
+cdef enum:
+    WINDOW = 256  # cuts gathered before the scan sees them
+    CUT_STRIDE = WINDOW + 8
+
+# With random thresholds, a feature's rows are bucketed under these keys instead of their codes.
+cdef enum:
+    BELOW, ABOVE, ABSENT
+
+cdef struct KeyRange:
+    uint32_t low, high
+
+
+cdef inline KeyRange gather_codes(
+    const Code* codes, const uint32_t* rows, size_t n, uint32_t* keys
+) noexcept nogil:
+    cdef uint32_t low = UINT32_MAX, high = 0, key
+    cdef size_t i
+    for i in range(n):
+        key = codes[rows[i]]
+        keys[i] = key
+        low, high = min(low, key), max(high, key)
+    return KeyRange(low, high)
+
+
+cdef class RowBucketer(Bucketer):
+    """Walks a node's features and finds each one's keys; subclasses turn those into cuts.
+
+    A node's state is a bit for each feature that is known to be constant in it.
+    """
+
+    cdef Scan scan
+    cdef Sorter sorter
+    cdef Pool constants
+    cdef bint random_thresholds
+    cdef object statistics, weight_array
+    cdef const double* weight
+    cdef const double* values
+    cdef const int32_t* hot
+    cdef const int32_t* starts
+    cdef size_t n_statistics
+    cdef Cuts cuts
+    cdef size_t n_cuts
+    # The node in hand.
+    cdef const uint32_t* rows
+    cdef uint32_t* keys
+    cdef size_t n, width
+    cdef double* totals
+
+    def __init__(self, Source source, Scorer scorer, limits, statistics, size_t max_width):
+        super().__init__(source, scorer, limits, Team(1))
+        self.scan, self.sorter = Scan(scorer, limits, max_width), Sorter(source.n_rows)
+        self.constants = Pool((source.n_features + 7) // 8)
+        self.random_thresholds = limits.random_thresholds
+        self.max_batch = 4096 if scorer.in_numpy and not scorer.is_ordered else 1
+        self.n_outputs = len(statistics.starts) - 1
+        self.n_statistics = statistics.starts[self.n_outputs]
+        self.keys = <uint32_t*>self.arena.take(4 * source.n_rows)
+        self.totals = <double*>self.arena.take(8 * max_width)
+        self.cuts.stride = CUT_STRIDE
+        self.cuts.sums = <double*>self.arena.take(8 * self.cuts.stride * max_width)
+        self.cuts.tags = <uint64_t*>self.arena.take(8 * self.cuts.stride)
+
+    def load(self, statistics, weight, double min_weight=0):
+        """Set the next tree's statistics, which are shaped like the first's, and its weights."""
+        self.statistics, self.weight_array = statistics, weight
+        self.weight = <double*>address(weight, np.float64)
+        self.values = <double*>address(statistics.values, np.float64)
+        self.hot = <int32_t*>address(statistics.hot, np.int32)
+        self.starts = <int32_t*>address(statistics.starts, np.int32)
+        self.scan.min_weight = max(min_weight * (1 - 1e-12), DBL_MIN)
+
+    cdef int load_node(self, Node* node, size_t node_id) except -1 nogil:
+        """Set totals and width, and gather whatever all features share."""
+        with gil:
+            raise NotImplementedError
+
+    cdef int bucket(self, size_t feature, KeyRange span, uint32_t missing_key) except -1 nogil:
+        """Offer the cuts between the keys, or leave them in `cuts`."""
+        with gil:
+            raise NotImplementedError
+
+    cdef inline void select_rows(self, size_t node_id) noexcept nogil:
+        cdef Span span = self.row_sets.span(node_id, 0)
+        self.rows, self.n = self.row_sets.rows + span.start, span.stop - span.start
+
+    cdef inline bint is_pure(self) noexcept nogil:
+        cdef size_t n_rows = self.source.n_rows, s, i
+        if self.hot != NULL:
+            for s in range(self.n_outputs):
+                for i in range(1, self.n):
+                    if self.hot[s * n_rows + self.rows[i]] != self.hot[s * n_rows + self.rows[0]]:
+                        return False
+            return True
+        for s in range(self.n_statistics):
+            for i in range(1, self.n):
+                if self.values[s * n_rows + self.rows[i]] != self.values[s * n_rows + self.rows[0]]:
+                    return False
+        return True
+
+    cdef inline KeyRange gather_keys(self, size_t f) noexcept nogil:
+        cdef const Feature* feature = &self.source.features[f]
+        if feature.code_size == 1:
+            return gather_codes(<uint8_t*>feature.codes, self.rows, self.n, self.keys)
+        if feature.code_size == 2:
+            return gather_codes(<uint16_t*>feature.codes, self.rows, self.n, self.keys)
+        return gather_codes(<uint32_t*>feature.codes, self.rows, self.n, self.keys)
+
+    cdef int search(self, Node* nodes, size_t start, size_t stop) except -1 nogil:
+        cdef size_t node_id
+        cdef Node* node
+        for node_id in range(start, stop):
+            node = &nodes[node_id]
+            self.select_rows(node_id)
+            node.wanted = node.wanted and not self.is_pure()
+            if node.wanted or self.scorer.is_ordered:
+                self.load_node(node, node_id)
+            if node.wanted:
+                node.weight, node.state = self.totals[WEIGHT], self.constants.take()
+                if node.depth:
+                    memcpy(node.state, nodes[node.parent].state, self.constants.block_bytes)
+                else:
+                    memset(node.state, 0, self.constants.block_bytes)
+                self.feature_draw.begin(nodes, node)
+                self.scan.open(node, &node.best, self.totals, self.width)
+                self.search_features(node)
+        return self.scan.flush()
+
+    cdef inline int search_features(self, Node* node) except -1 nogil:
+        cdef uint8_t* constant = <uint8_t*>node.state
+        # Any feature parts two rows alike, so only the one that would win the tie is scored.
+        cdef bint only_one = self.n == 2 and self.scan.monotone == NULL
+        cdef size_t n_dealt = 0
+        cdef Py_ssize_t f, chosen = -1
+        cdef KeyRange span
+        # As in scikit-learn, constant features count, but the search goes on until one is not.
+        while n_dealt < self.feature_draw.max_features or chosen < 0:
+            f = self.feature_draw.deal()
+            if f < 0:
+                break
+            n_dealt += 1
+            if constant[f >> 3] >> (f & 7) & 1:
+                continue
+            if only_one and chosen >= 0 and draw(node.key, TIE, f) > draw(node.key, TIE, chosen):
+                continue
+            span = self.gather_keys(f)
+            if span.low == span.high:
+                constant[f >> 3] |= 1 << (f & 7)
+                continue
+            chosen = f
+            if not only_one:
+                self.bucket_feature(node, f, span)
+        if only_one and chosen >= 0:
+            self.bucket_feature(node, chosen, self.gather_keys(chosen))
+        return self.drain(NULL)
+
+    cdef inline int bucket_feature(self, const Node* node, size_t f, KeyRange span) except -1 nogil:
+        cdef uint32_t missing_code = self.source.features[f].missing_code, cut
+        cdef uint32_t* keys = self.keys
+        cdef double threshold
+        cdef size_t i
+        if not self.random_thresholds:
+            return self.bucket(f, span, missing_code)
+        cut = self.draw_cut(node, f, span, &threshold)
+        for i in range(self.n):
+            keys[i] = (keys[i] > cut) + (keys[i] == missing_code)
+        span = KeyRange(BELOW, ABSENT if span.high == missing_code else ABOVE)
+        return self.bucket(f, span, ABSENT)
+
+    cdef uint32_t draw_cut(
+        self, const Node* node, size_t f, KeyRange span, double* threshold
+    ) noexcept nogil:
+        """Draw a threshold evenly between the node's least and greatest value."""
+        cdef const Feature* feature = &self.source.features[f]
+        cdef uint32_t high = span.high
+        cdef size_t i
+        if high == feature.missing_code:
+            high = span.low
+            for i in range(self.n):
+                high = max(high, self.keys[i] if self.keys[i] != feature.missing_code else 0)
+        cdef double least = feature.bounds[span.low], greatest = feature.bounds[high]
+        cdef double share = to_unit_interval(draw(node.key, THRESHOLD, f))
+        threshold[0] = min(least * (1 - share) + greatest * share, DBL_MAX)
+        if not least <= threshold[0] < greatest:
+            threshold[0] = least
+        return last_code_within(feature.bounds, span.low, high, threshold[0])
+
+    cdef inline int drain(self, const double* missing) except -1 nogil:
+        """Offer the gathered cuts; if `missing` holds sums, also with those on the left."""
+        self.scan.offer(&self.cuts, 0, self.n_cuts)
+        if missing != NULL:
+            self.scan.offer_missing_left(&self.cuts, 0, self.n_cuts, missing)
+        self.n_cuts = 0
+        return 0
+
+    cdef void prepare_split(self, Node* node, size_t node_id) noexcept nogil:
+        cdef size_t f = feature_of(node.best.tag), i
+        cdef uint32_t missing_code = self.source.features[f].missing_code
+        cdef uint32_t code = <uint32_t>node.best.tag, gap = UINT32_MAX
+        cdef const uint32_t* keys = self.keys
+        cdef double threshold = 0
+        self.select_rows(node_id)
+        cdef KeyRange span = self.gather_keys(f)
+        if self.random_thresholds:
+            code = self.draw_cut(node, f, span, &threshold) if code == BELOW else missing_code - 1
+            node.best.tag = node.best.tag >> 32 << 32 | code
+        for i in range(self.n):
+            gap = min(gap, <uint32_t>(keys[i] - code - 1))
+        self.place_threshold(node, code + 1 + gap, span.high == missing_code)
+        if self.random_thresholds and code + 1 + gap != missing_code:
+            node.cut, node.threshold = code, threshold
+
+    cdef void retire(self, Node* node) noexcept nogil:
+        self.constants.give(node.state)

@@ -1,0 +1,235 @@
+# The one builder: which node to split next, and when to stop.
+
+import numpy as np
+
+from forestkit._engine.records import SPLIT, Draft
+
+cimport cython
+from libc.math cimport INFINITY
+from libc.stdint cimport int8_t, int32_t, uint8_t, uint32_t, uint64_t
+
+from forestkit._engine.split cimport LEFT, MISSING, RIGHT, Split
+from forestkit._native._team cimport Team
+
+cdef enum:
+    WORK_BETWEEN_INTERRUPT_CHECKS = 1 << 23  # rows times features
+
+
+@cython.final
+cdef class Builder:
+    """Grows one tree after another, reusing its memory. Each thread needs its own."""
+
+    cdef readonly Bucketer bucketer
+    cdef RowSets row_sets
+    cdef Team team
+    cdef size_t max_depth, max_leaves, min_count, max_features
+    cdef bint best_first
+    cdef const int8_t* monotone
+    cdef double min_gain
+    cdef Growable node_memory, ready_memory
+    cdef Node* nodes
+    cdef int32_t* ready  # the nodes that have a split: a heap if best-first, else a stack
+    cdef size_t n_nodes, n_ready, work
+
+    def __init__(self, Bucketer bucketer, Team team):
+        """`team` is the fit's, through which interrupts arrive."""
+        limits = bucketer.limits
+        self.bucketer, self.row_sets, self.team = bucketer, bucketer.row_sets, team
+        self.max_depth, self.max_leaves = limits.max_depth, limits.max_leaf_nodes
+        self.min_count = max(limits.min_samples_split, 2 * limits.min_samples_leaf)
+        self.max_features = limits.max_features
+        self.best_first = self.max_leaves < bucketer.source.n_rows
+        self.monotone = <int8_t*>address(limits.monotone, np.int8)
+        self.node_memory, self.ready_memory = Growable(), Growable()
+
+    @property
+    def leaf_of_row(self):
+        """For the last tree. Inactive rows, if carried, have their leaf plus the leaf count."""
+        return self.row_sets.leaf_array
+
+    def grow(
+        self, uint64_t key, active=None, bint carry_inactive=False, double min_gain=0,
+        double leaf_cost=0,
+    ):
+        """Grow on the rows that `active` marks. Prune subtrees that gain less than they cost."""
+        cdef const uint8_t* marks = <uint8_t*>address(active, np.bool_)
+        self.min_gain = min_gain
+        with nogil:
+            self.expand(key, self.row_sets.fill_root(marks, carry_inactive))
+            if leaf_cost > 0:
+                self.prune(leaf_cost)
+        return self.draft()
+
+    cdef int reserve(self, size_t n_nodes) except -1 nogil:
+        self.nodes = <Node*>self.node_memory.reserve(n_nodes * sizeof(Node))
+        self.ready = <int32_t*>self.ready_memory.reserve(n_nodes * sizeof(int32_t))
+        return self.row_sets.reserve(n_nodes)
+
+    cdef int expand(self, uint64_t key, size_t n_rows) except -1 nogil:
+        cdef size_t first_new = 0, node_id, n_splits
+        self.n_nodes = self.n_ready = 0
+        self.reserve(1)
+        self.add_node(key, -1, 0, n_rows, -INFINITY, INFINITY)
+        while first_new < self.n_nodes:
+            self.bucketer.search(self.nodes, first_new, self.n_nodes)
+            for node_id in range(self.n_nodes, first_new, -1):
+                self.file(node_id - 1)
+            first_new = self.n_nodes
+            n_splits = min(self.n_ready, 1 if self.best_first else self.bucketer.max_batch)
+            self.reserve(self.n_nodes + 2 * n_splits)
+            for _ in range(n_splits if self.has_room() else 0):
+                self.split(self.pop())
+        while self.n_ready:
+            self.retire(&self.nodes[self.pop()])
+        return 0
+
+    cdef inline bint has_room(self) noexcept nogil:
+        return (self.n_nodes + 1) // 2 < self.max_leaves
+
+    cdef inline void add_node(
+        self, uint64_t key, int32_t parent, uint32_t depth, size_t count, double lower, double upper
+    ) noexcept nogil:
+        cdef Node* node = &self.nodes[self.n_nodes]
+        node.key, node.parent, node.depth, node.count = key, parent, depth, count
+        node.lower, node.upper = lower, upper
+        node.left, node.state, node.best.gain = 0, NULL, -1
+        self.n_nodes += 1
+        # With the sibling that follows, this is one more leaf.
+        node.wanted = (
+            depth < self.max_depth and count >= self.min_count
+            and self.n_nodes // 2 + 1 < self.max_leaves
+        )
+
+    cdef inline void retire(self, Node* node) noexcept nogil:
+        if node.state != NULL:
+            self.bucketer.retire(node)
+            node.state = NULL
+
+    cdef inline void file(self, size_t node_id) noexcept nogil:
+        """Queue a searched node for splitting, or leave it a leaf."""
+        cdef Node* node = &self.nodes[node_id]
+        if node.depth:
+            self.retire(&self.nodes[node.parent])
+        if node.best.gain >= 0 and level_of(node.best.gain) >= level_of(self.min_gain):
+            self.push(node_id)
+        else:
+            self.retire(node)
+
+    cdef int split(self, size_t node_id) except -1 nogil:
+        cdef Node* node = &self.nodes[node_id]
+        cdef int direction = self.monotone[feature_of(node.best.tag)] if self.monotone != NULL else 0
+        cdef double middle = node.best.left_value / 2 + node.best.right_value / 2
+        node.left = self.n_nodes
+        self.bucketer.prepare_split(node, node_id)
+        cdef size_t n_left = self.row_sets.divide(node, node_id)
+        self.add_node(
+            draw(node.key, CHILD, LEFT), node_id, node.depth + 1, n_left,
+            middle if direction < 0 else node.lower, middle if direction > 0 else node.upper,
+        )
+        self.add_node(
+            draw(node.key, CHILD, RIGHT), node_id, node.depth + 1, node.count - n_left,
+            middle if direction > 0 else node.lower, middle if direction < 0 else node.upper,
+        )
+        self.work += node.count * self.max_features
+        if self.work > WORK_BETWEEN_INTERRUPT_CHECKS:
+            self.work = 0
+            self.team.check_interrupt()
+        return 0
+
+    cdef inline bint precedes(self, int32_t a, int32_t b) noexcept nogil:
+        if level_of(self.nodes[a].best.gain) == level_of(self.nodes[b].best.gain):
+            return a < b
+        return self.nodes[a].best.gain > self.nodes[b].best.gain
+
+    cdef inline void push(self, int32_t node_id) noexcept nogil:
+        cdef size_t at = self.n_ready
+        while self.best_first and at and self.precedes(node_id, self.ready[(at - 1) // 2]):
+            self.ready[at], at = self.ready[(at - 1) // 2], (at - 1) // 2
+        self.ready[at] = node_id
+        self.n_ready += 1
+
+    cdef inline int32_t pop(self) noexcept nogil:
+        self.n_ready -= 1
+        cdef int32_t first = self.ready[0], last = self.ready[self.n_ready]
+        cdef size_t at = 0, child = 1
+        if not self.best_first:
+            return last
+        while child < self.n_ready:
+            child += child + 1 < self.n_ready and self.precedes(self.ready[child + 1], self.ready[child])
+            if self.precedes(last, self.ready[child]):
+                break
+            self.ready[at] = self.ready[child]
+            at, child = child, 2 * child + 1
+        self.ready[at] = last
+        return first
+
+    cdef void prune(self, double leaf_cost) noexcept nogil:
+        """Minimal cost-complexity pruning. A node's weight is reused for its subtree's net gain."""
+        cdef Node* node
+        cdef size_t i
+        for i in range(self.n_nodes, 0, -1):
+            node = &self.nodes[i - 1]
+            node.weight = 0
+            if node.left:
+                node.weight = (
+                    node.best.gain + self.nodes[node.left].weight + self.nodes[node.left + 1].weight
+                )
+                if level_of(node.weight) <= level_of(leaf_cost):
+                    node.left = 0
+                node.weight = node.weight - leaf_cost if node.left else 0
+
+    cdef size_t number_in_preorder(self, int32_t* split_ids, int32_t* leaf_ids) noexcept nogil:
+        """List the nodes in an order that growth has no say in. `parent` takes each one's number."""
+        cdef size_t n_splits = 0, n_leaves = 0, n_open = 1
+        cdef Node* node
+        self.ready[0] = 0
+        while n_open:
+            n_open -= 1
+            node = &self.nodes[self.ready[n_open]]
+            if node.left:
+                split_ids[n_splits], node.parent = self.ready[n_open], n_splits
+                self.ready[n_open], self.ready[n_open + 1] = node.left + 1, node.left
+                n_splits, n_open = n_splits + 1, n_open + 2
+            else:
+                leaf_ids[n_leaves], node.parent = self.ready[n_open], ~<int32_t>n_leaves
+                n_leaves += 1
+        return n_splits
+
+    cdef object draft(self):
+        cdef size_t most_splits = self.n_nodes // 2, n_splits, i, side
+        node_ids = np.empty(self.n_nodes, np.int32)
+        splits, gains = np.empty(most_splits, SPLIT), np.empty(most_splits)
+        counts = np.empty(most_splits + 1, np.int32)
+        cdef int32_t* split_ids = <int32_t*>cnp.PyArray_DATA(node_ids)
+        cdef int32_t* leaf_ids = split_ids + most_splits
+        cdef Split* split = <Split*>cnp.PyArray_DATA(splits)
+        cdef double* gain = <double*>cnp.PyArray_DATA(gains)
+        cdef int32_t* count = <int32_t*>cnp.PyArray_DATA(counts)
+        cdef const Node* node
+        cdef int32_t child
+        with nogil:
+            n_splits = self.number_in_preorder(split_ids, leaf_ids)
+            for i in range(n_splits):
+                node = &self.nodes[split_ids[i]]
+                split[i].threshold, split[i].feature = node.threshold, feature_of(node.best.tag)
+                for side in range(2):
+                    child = self.nodes[node.left + side].parent
+                    split[i].child[side] = child if child < 0 else child - <int32_t>i
+                split[i].child[MISSING] = split[i].child[LEFT if node.missing_left else RIGHT]
+                gain[i] = node.best.gain
+            for i in range(n_splits + 1):
+                count[i] = self.nodes[leaf_ids[i]].count
+            self.row_sets.label(leaf_ids, n_splits + 1)
+        if n_splits < most_splits:
+            splits, gains = splits[:n_splits].copy(), gains[:n_splits].copy()
+            counts = counts[:n_splits + 1].copy()
+            node_ids = np.r_[node_ids[:n_splits], node_ids[most_splits:][:n_splits + 1]]
+        bounds = None if self.monotone == NULL else self.leaf_bounds(node_ids[n_splits:])
+        return Draft(splits, gains, counts, bounds, self.bucketer.describe(node_ids))
+
+    cdef object leaf_bounds(self, const int32_t[::1] leaf_ids):
+        cdef double[:, ::1] bounds = np.empty((2, len(leaf_ids)))
+        cdef Py_ssize_t i
+        for i in range(len(leaf_ids)):
+            bounds[0, i], bounds[1, i] = self.nodes[leaf_ids[i]].lower, self.nodes[leaf_ids[i]].upper
+        return np.asarray(bounds)

@@ -1,0 +1,186 @@
+# Boosting's two statistics in fixed point, packed with a count so that one add updates a bucket.
+#
+# Integer sums are exact: any number of threads gives the same histogram, and subtracting a sibling
+# loses nothing. Units follow the mean magnitude rather than the largest, and the few rows that are
+# then too heavy to pack are added on their own, so outliers do not round the others away.
+
+import numpy as np
+
+cimport cython
+from libc.math cimport frexp, ldexp
+from libc.stdint cimport int64_t, uint64_t
+
+from forestkit._native._team cimport Team
+from forestkit._native.vector cimport (
+    LANES, absolute, f64v, from_bits, lane_bits, less, load_some, rounder, splat, store_some,
+    to_integer, u64v,
+)
+
+# From the low bits up: count, curvature, and the signed descent, which is the negative gradient.
+cdef enum:
+    CURVATURE_SHIFT = 14
+    DESCENT_SHIFT = 38
+    MAX_COUNT = (1 << CURVATURE_SHIFT) - 1
+    MAX_CURVATURE = (1 << (DESCENT_SHIFT - CURVATURE_SHIFT)) - 1
+    MAX_DESCENT = (1 << (63 - DESCENT_SHIFT)) - 1
+    SAFE_ROWS = 256  # so many packed rows never overflow; a row that could is heavy, and packs to 0
+
+cdef enum:
+    DESCENT_BITS = 11  # of a row of mean magnitude
+    CURVATURE_BITS = 10
+    TOTAL_BITS = 50  # sums stay exact as doubles, and convertible by from_integer
+    REFINEMENT_BITS = 8
+    TINY_FIT = 256  # up to this weight packing saves no time, so the units are much finer
+    TINY_FIT_BITS = 24
+
+cdef struct Integers:
+    int64_t count, curvature, descent
+
+# How many rows that are not zero round to it, or nearly, less how many do not.
+cdef struct Losses:
+    int64_t descent, curvature
+    char[48] padding
+
+
+cdef inline Integers unpack(uint64_t packed) noexcept nogil:
+    return Integers(
+        packed & MAX_COUNT, packed >> CURVATURE_SHIFT & MAX_CURVATURE,
+        <int64_t>packed >> DESCENT_SHIFT,
+    )
+
+
+cdef inline uint64_t pack(Integers sums) noexcept nogil:
+    return sums.count + (<uint64_t>sums.curvature << CURVATURE_SHIFT) + (
+        <uint64_t>sums.descent << DESCENT_SHIFT
+    )
+
+
+cdef inline Integers plus(Integers a, Integers b) noexcept nogil:
+    return Integers(a.count + b.count, a.curvature + b.curvature, a.descent + b.descent)
+
+
+cdef inline bint fits_packed(Integers magnitudes) noexcept nogil:
+    return (
+        magnitudes.count <= MAX_COUNT and magnitudes.curvature <= MAX_CURVATURE
+        and magnitudes.descent <= MAX_DESCENT
+    )
+
+
+cdef inline int exponent_of(double x) noexcept nogil:
+    """About log2(x). The factor keeps round numbers, which sums can miss by a bit, off the steps."""
+    cdef int exponent
+    frexp(x * 1.0123, &exponent)
+    return max(exponent, -900)
+
+
+cdef inline f64v in_units(f64v x, double scale, f64v weight) noexcept nogil:
+    # Rounding before weighing makes a weight of 2 count exactly as two rows.
+    return (x * scale + rounder() - rounder()) * weight
+
+
+cdef inline u64v lost_less_kept(f64v x, f64v weight, double scale) noexcept nogil:
+    cdef f64v size = absolute(x)
+    cdef u64v counts = less(splat(0), size * weight)
+    return counts - ((counts & less(size * scale, splat(2))) << 1)
+
+
+@cython.final
+cdef class FixedPoint:
+    cdef Team team
+    cdef Arena arena
+    cdef object weight_array
+    cdef const double* weight  # NULL where all are one
+    cdef const double* descent
+    cdef const double* curvature
+    cdef uint64_t* packed
+    cdef Losses* losses
+    cdef size_t n_rows
+    # Scales are powers of two, so applying and removing them is exact.
+    cdef double weight_scale, descent_scale, curvature_scale
+    cdef int spare_bits, extra_bits
+
+    def __init__(self, size_t n_rows, weight, Team team):
+        self.n_rows, self.team, self.arena = n_rows, team, Arena()
+        self.packed = <uint64_t*>self.arena.take(8 * n_rows)
+        self.losses = <Losses*>self.arena.take(team.size * sizeof(Losses))
+        self.weight_array, self.weight = weight, <double*>address(weight, np.float64)
+        cdef double total = n_rows
+        cdef int shift = 0, mean_exponent
+        if weight is not None:
+            positive = weight[weight > 0]
+            total, mean_exponent = positive.sum(), exponent_of(positive.mean())
+            # Weights near one stay as they are; light ones keep some bits, as far as range allows.
+            shift = min(max(mean_exponent, 0), 2) - mean_exponent
+            shift = max(shift, -5 - exponent_of(np.quantile(positive, 0.1, method="lower")))
+            shift = min(shift, TOTAL_BITS - DESCENT_BITS - exponent_of(total))
+        self.weight_scale = ldexp(1, shift)
+        self.extra_bits = TINY_FIT_BITS if total * self.weight_scale <= TINY_FIT else 0
+        self.spare_bits = TOTAL_BITS - DESCENT_BITS - exponent_of(total) - shift - self.extra_bits
+
+    cdef int quantise(self, double mean_descent, double mean_curvature) except -1 nogil:
+        """Pack every row, given the weighted mean magnitudes."""
+        cdef int descent_bits = DESCENT_BITS + self.extra_bits - exponent_of(mean_descent)
+        cdef int curvature_bits = CURVATURE_BITS + self.extra_bits - exponent_of(mean_curvature)
+        cdef int spare_bits = self.spare_bits, step
+        cdef int64_t lost_descents, lost_curvatures
+        cdef size_t shard
+        while True:
+            self.descent_scale = ldexp(1, descent_bits)
+            self.curvature_scale = ldexp(1, curvature_bits)
+            self.team.run(pack_shard, <void*>self, self.team.size)
+            lost_descents = lost_curvatures = 0
+            for shard in range(self.team.size):
+                lost_descents += self.losses[shard].descent
+                lost_curvatures += self.losses[shard].curvature
+            # Where outliers dominate even the mean, refine until most rows are seen.
+            if max(lost_descents, lost_curvatures) <= 0 or spare_bits <= 0:
+                return 0
+            step = min(spare_bits, <int>REFINEMENT_BITS)
+            descent_bits += step * (lost_descents > 0)
+            curvature_bits += step * (lost_curvatures > 0)
+            spare_bits -= step
+
+    cdef inline void pack_rows(self, size_t shard, bint weighted) noexcept nogil:
+        cdef size_t start = self.n_rows * shard // self.team.size, i
+        cdef size_t stop = self.n_rows * (shard + 1) // self.team.size
+        cdef const double* descents = self.descent
+        cdef const double* curvatures = self.curvature
+        cdef const double* weights = self.weight
+        cdef uint64_t* packed = self.packed
+        cdef double descent_scale = self.descent_scale, curvature_scale = self.curvature_scale
+        cdef double weight_scale = self.weight_scale
+        cdef f64v weight = splat(1), descent, curvature
+        cdef u64v lost_descents = to_integer(splat(0)), lost_curvatures = lost_descents, row, light
+        for i from start <= i < stop by LANES:
+            if weighted:
+                weight = load_some(weights + i, stop - i, 0) * weight_scale
+            descent = load_some(descents + i, stop - i, 0)
+            curvature = load_some(curvatures + i, stop - i, 0)
+            lost_descents += lost_less_kept(descent, weight, descent_scale)
+            lost_curvatures += lost_less_kept(curvature, weight, curvature_scale)
+            descent = in_units(descent, descent_scale, weight)
+            curvature = in_units(curvature, curvature_scale, weight)
+            light = (
+                less(absolute(descent), splat(MAX_DESCENT // SAFE_ROWS - 1))
+                & less(curvature, splat(MAX_CURVATURE // SAFE_ROWS - 1))
+            )
+            row = (to_integer(descent) << DESCENT_SHIFT) + (to_integer(curvature) << CURVATURE_SHIFT)
+            store_some(packed + i, stop - i, from_bits((row + 1) & light))
+        self.losses[shard].descent = self.losses[shard].curvature = 0
+        for i in range(LANES):
+            self.losses[shard].descent += <int64_t>lane_bits(lost_descents, i)
+            self.losses[shard].curvature += <int64_t>lane_bits(lost_curvatures, i)
+
+    cdef inline Integers heavy_row(self, size_t row) noexcept nogil:
+        cdef f64v weight = splat(1 if self.weight == NULL else self.weight[row] * self.weight_scale)
+        cdef f64v curvature = in_units(splat(self.curvature[row]), self.curvature_scale, weight)
+        cdef f64v descent = in_units(splat(self.descent[row]), self.descent_scale, weight)
+        return Integers(1, lane_bits(to_integer(curvature), 0), lane_bits(to_integer(descent), 0))
+
+
+cdef int pack_shard(void* fixed_point, size_t shard) except -1 nogil:
+    if (<FixedPoint>fixed_point).weight == NULL:
+        (<FixedPoint>fixed_point).pack_rows(shard, False)
+    else:
+        (<FixedPoint>fixed_point).pack_rows(shard, True)
+    return 0

@@ -1,0 +1,60 @@
+"""The plain records that go into the builder and come out of it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from forestkit._typing import Array, Floats, Integers
+
+LEFT, RIGHT, MISSING = range(3)
+SPLIT = np.dtype([("threshold", np.float64), ("feature", np.int32), ("child", np.int32, 3)])
+"""A row goes to the LEFT child if `x <= threshold`; the MISSING child repeats one of the two.
+
+A positive child lies that many splits further on, and a negative one is the leaf `~child`.
+"""
+
+
+class Interactions(NamedTuple):
+    """Which features may share a branch: a sparse groups-by-features matrix, in both layouts."""
+
+    group_starts: Integers
+    group_features: Integers
+    feature_starts: Integers
+    feature_groups: Integers
+
+
+class Limits(NamedTuple):
+    """What holds for every tree of a fit."""
+
+    max_depth: int
+    max_leaf_nodes: int
+    """Growth is best-first if this is less than the number of rows."""
+    min_samples_split: int
+    min_samples_leaf: int
+    max_features: int
+    random_thresholds: bool = False
+    monotone: Integers | None = None
+    interactions: Interactions | None = None
+
+
+class Statistics(NamedTuple):
+    """What a criterion adds up for each row, with the statistics of all outputs stacked."""
+
+    starts: Integers
+    """The first statistic of each output, then the number of statistics."""
+    values: Floats | None = None
+    """Of shape (n_statistics, n_rows)."""
+    hot: Integers | None = None
+    """Instead, for one-hot statistics: the one that is set, of shape (n_outputs, n_rows)."""
+
+
+class Draft(NamedTuple):
+    """A grown tree without its predictions. Splits come in preorder, leaves from left to right."""
+
+    splits: Array
+    gains: Floats
+    leaf_counts: Integers
+    leaf_bounds: Floats | None
+    """Under monotone constraints, each leaf's least and greatest value: (2, n_leaves)."""
+    descriptions: Floats | None
+    """From an ordered criterion: values, then impurity, by output, for splits and then leaves."""

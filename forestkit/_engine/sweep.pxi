@@ -1,0 +1,186 @@
+# Evaluating every split of small trees, on many rows at once.
+#
+# Rows are coded as bytes against the model's own thresholds. Each split then picks, by a byte
+# compare and a blend, between the leaves that its two subtrees reached. That is more comparisons
+# than a walk makes, but a vector does dozens of them in a cycle.
+
+import numpy as np
+
+cimport cython
+cimport numpy as cnp
+from libc.stdint cimport uint8_t, uint32_t, uintptr_t
+from libc.string cimport memset
+
+from forestkit._engine.split cimport LEFT, MISSING, RIGHT, Split
+from forestkit._native.search cimport count_below, read_column
+from forestkit._native.vector cimport VECTOR_BYTES, blend_u8, less_i8, splat_u8, u8v
+
+cdef enum:
+    SWEPT_ROWS = 256
+    MAX_SWEPT_SPLITS = 255
+    BAND_THRESHOLDS = 254  # the codes of a byte, less one, leaving another for missing values
+    TREES_AT_ONCE = 4
+
+# Scratch memory is a stack of planes, each a byte for every row: one of zeros, the leaves of a few
+# trees, the results of subtrees, and two for each band, with missing values last and first.
+cdef enum:
+    ZERO_PLANE = 0
+    LEAF_PLANES = 1
+    SUBTREE_PLANES = LEAF_PLANES + TREES_AT_ONCE
+    BAND_PLANES = SUBTREE_PLANES + MAX_SWEPT_SPLITS
+
+# As many of a feature's thresholds as a byte can tell apart.
+cdef struct Band:
+    const double* thresholds
+    size_t n_thresholds, feature
+
+cdef struct Step:
+    uint32_t codes, left, right, result  # byte offsets of planes
+    uint8_t last_left_code  # signed, as the planes are
+    uint8_t n_left_leaves
+
+
+cdef inline void take_step(Step step, uint8_t* planes, uint8_t* result) noexcept nogil:
+    cdef const u8v* codes = <u8v*>(planes + step.codes)
+    cdef const u8v* left = <u8v*>(planes + step.left)
+    cdef const u8v* right = <u8v*>(planes + step.right)
+    cdef u8v last_left = splat_u8(step.last_left_code), offset = splat_u8(step.n_left_leaves)
+    cdef size_t v
+    for v in range(SWEPT_ROWS // VECTOR_BYTES):
+        (<u8v*>result)[v] = blend_u8(less_i8(last_left, codes[v]), right[v] + offset, left[v])
+
+
+@cython.final
+cdef class Sweep:
+    cdef list arrays
+    cdef Band* bands
+    cdef Step* steps
+    cdef size_t* first_steps
+    cdef size_t n_bands, n_trees
+
+    def __init__(self, list trees):
+        splits = np.concatenate([tree.splits.view(np.uint8) for tree in trees]).view(trees[0].splits.dtype)
+        # A complex number sorts by its real part first.
+        keys = splits["feature"].astype(np.complex128)
+        keys.imag = splits["threshold"]
+        distinct, threshold_of_split = np.unique(keys, return_inverse=True)
+        features, thresholds = distinct.real.astype(np.intp), distinct.imag.copy()
+        codes = (np.arange(len(features)) - features.searchsorted(features)) % BAND_THRESHOLDS
+        band_starts = np.append(np.flatnonzero(codes == 0), len(codes))
+        band_of_split = (np.cumsum(codes == 0) - 1)[threshold_of_split]
+        self.n_bands, self.n_trees = len(band_starts) - 1, len(trees)
+        self.arrays = [thresholds]
+        self.bands = <Band*>self.allocate(self.n_bands * sizeof(Band))
+        self.steps = <Step*>self.allocate(len(splits) * sizeof(Step))
+        self.first_steps = <size_t*>self.allocate((self.n_trees + 1) * sizeof(size_t))
+        for band, (start, stop) in enumerate(zip(band_starts.tolist(), band_starts[1:].tolist())):
+            self.bands[band] = Band(
+                <double*>cnp.PyArray_DATA(thresholds) + <size_t>start, stop - start, features[start]
+            )
+        for t, tree in enumerate(trees):
+            self.first_steps[t + 1] = self.first_steps[t] + len(tree.splits)
+        self.write_steps(<Split*>cnp.PyArray_DATA(splits), band_of_split, codes[threshold_of_split])
+
+    cdef void* allocate(self, size_t n_bytes) except NULL:
+        array = np.zeros(n_bytes + 1, np.uint8)
+        self.arrays.append(array)
+        return cnp.PyArray_DATA(array)
+
+    cdef void write_steps(
+        self, const Split* splits, const Py_ssize_t[::1] bands, const Py_ssize_t[::1] codes
+    ) noexcept:
+        """Preorder read backwards has children first, and their results make a stack."""
+        cdef size_t[MAX_SWEPT_SPLITS] n_leaves
+        cdef size_t t, i, depth, n_left, n_right
+        cdef const Split* split
+        cdef Step* step = self.steps
+        cdef bint missing_left
+        for t in range(self.n_trees):
+            depth = 0
+            for i in range(self.first_steps[t + 1], self.first_steps[t], -1):
+                split = &splits[i - 1]
+                missing_left = split.child[MISSING] == split.child[LEFT]
+                step.codes = (BAND_PLANES + 2 * bands[i - 1] + missing_left) * SWEPT_ROWS
+                step.last_left_code = (codes[i - 1] + missing_left) ^ 128
+                step.left = step.right = ZERO_PLANE
+                n_left = n_right = 1
+                if split.child[LEFT] > 0:
+                    depth -= 1
+                    step.left, n_left = (SUBTREE_PLANES + depth) * SWEPT_ROWS, n_leaves[depth]
+                if split.child[RIGHT] > 0:
+                    depth -= 1
+                    step.right, n_right = (SUBTREE_PLANES + depth) * SWEPT_ROWS, n_leaves[depth]
+                step.result, step.n_left_leaves = (SUBTREE_PLANES + depth) * SWEPT_ROWS, n_left
+                if i - 1 == self.first_steps[t]:
+                    step.result = (LEAF_PLANES + t % TREES_AT_ONCE) * SWEPT_ROWS
+                n_leaves[depth] = n_left + n_right
+                depth += 1
+                step += 1
+
+    cdef inline size_t scratch_bytes(self) noexcept nogil:
+        return (BAND_PLANES + 2 * self.n_bands + 1) * SWEPT_ROWS
+
+    cdef void code_rows(
+        self, const Matrix* X, size_t start, size_t n, uint8_t* planes
+    ) noexcept nogil:
+        cdef double[SWEPT_ROWS] values
+        cdef uint32_t[SWEPT_ROWS] counts
+        cdef const char* column
+        cdef uint8_t* plane = planes + BAND_PLANES * SWEPT_ROWS
+        cdef uint8_t code
+        cdef size_t b, i
+        memset(values, 0, sizeof(values))
+        memset(counts, 0, sizeof(counts))
+        for b in range(self.n_bands):
+            column = X.data + <Py_ssize_t>start * X.row_stride
+            column += <Py_ssize_t>self.bands[b].feature * X.column_stride
+            if X.is_double:
+                read_column(<const double*>column, X.row_stride, n, values)
+            else:
+                read_column(<const float*>column, X.row_stride, n, values)
+            count_below(self.bands[b].thresholds, self.bands[b].n_thresholds, values, n, counts)
+            for i in range(SWEPT_ROWS):
+                code = (counts[i] if values[i] == values[i] else 255) ^ 128
+                # Adding one wraps the missing code around, from the last place to the first.
+                plane[i], plane[SWEPT_ROWS + i] = code, code + 1
+            plane += 2 * SWEPT_ROWS
+
+    cdef void add_trees(
+        self, const TreeView* trees, const Matrix* X, size_t start, size_t n, double* scores,
+        size_t n_outputs, char* scratch,
+    ) noexcept nogil:
+        cdef uint8_t* planes = <uint8_t*>(scratch + (-<uintptr_t>scratch) % 64)
+        cdef const Step* steps = self.steps
+        cdef size_t first, stop, t, s
+        memset(planes, 0, SWEPT_ROWS)
+        self.code_rows(X, start, n, planes)
+        for first from 0 <= first < self.n_trees by TREES_AT_ONCE:
+            stop = min(first + TREES_AT_ONCE, self.n_trees)
+            for t in range(first, stop):
+                if not trees[t].n_splits:
+                    memset(planes + (LEAF_PLANES + t - first) * SWEPT_ROWS, 0, SWEPT_ROWS)
+            for s in range(self.first_steps[first], self.first_steps[stop]):
+                take_step(steps[s], planes, planes + steps[s].result)
+            add_leaves(trees + first, stop - first, planes + LEAF_PLANES * SWEPT_ROWS, n, scores, n_outputs)
+
+
+cdef inline void add_leaves(
+    const TreeView* trees, size_t n_trees, const uint8_t* leaves, size_t n, double* scores,
+    size_t n_outputs,
+) noexcept nogil:
+    cdef const double* values[TREES_AT_ONCE]
+    cdef bint plain = n_trees == TREES_AT_ONCE and n_outputs == 1
+    cdef double score
+    cdef size_t t, i
+    for t in range(n_trees):
+        values[t] = trees[t].values
+        plain &= trees[t].value_of_leaf == NULL
+    if not plain:
+        for t in range(n_trees):
+            add_values(&trees[t], leaves + t * SWEPT_ROWS, n, scores, n_outputs)
+        return
+    for i in range(n):
+        score = scores[i]
+        for t in range(TREES_AT_ONCE):
+            score += values[t][leaves[t * SWEPT_ROWS + i]]
+        scores[i] = score
