@@ -1,0 +1,38 @@
+"""Decision trees, forests and gradient boosting that take your own criteria and losses."""
+
+from pathlib import Path
+
+from forestkit import criteria, losses
+from forestkit._native.isa import instruction_set
+from forestkit._plugin import PluginError
+from forestkit.boosting import GradientBoostingClassifier, GradientBoostingRegressor
+from forestkit.forest import (
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
+from forestkit.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+__version__ = "0.1.0.dev0"
+
+__all__ = [
+    "DecisionTreeClassifier",
+    "DecisionTreeRegressor",
+    "ExtraTreesClassifier",
+    "ExtraTreesRegressor",
+    "GradientBoostingClassifier",
+    "GradientBoostingRegressor",
+    "PluginError",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
+    "criteria",
+    "get_include",
+    "instruction_set",
+    "losses",
+]
+
+
+def get_include() -> str:
+    """Return the folder of `forestkit_criterion.h`, for building compiled criteria."""
+    return str(Path(__file__).with_name("include"))

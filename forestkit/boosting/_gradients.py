@@ -1,0 +1,97 @@
+"""A fit's raw scores, and what its loss makes of them."""
+
+import numpy as np
+
+from forestkit._engine import scores
+from forestkit._native.threads import Team
+from forestkit._plugin import PluginError, overrides
+from forestkit._typing import Array, Floats
+from forestkit.losses import Loss, PointwiseLoss
+
+# A pointwise loss is called on so many scores at once, which keeps its temporaries in the cache.
+_SCORES_PER_CHUNK = 16_000
+_MIN_CHUNK_ROWS = 1024
+
+
+def _read_only(array: Array) -> Array:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+class Gradients:
+    """Arrays have a row for each output. The descent is the negative gradient, unweighted."""
+
+    def __init__(self, loss: Loss, y: Array, weight: Floats | None) -> None:
+        self.loss, self.y, self.weight = loss, _read_only(y), weight
+        self.n_outputs, n_rows = loss.n_outputs(self.y), len(y)
+        self.total_weight = n_rows if weight is None else weight.sum()
+        whole = loss.bind(self.y, None if weight is None else _read_only(weight))
+        self.baseline = np.array(whole.baseline(), np.float64).ravel()
+        if self.baseline.shape != (self.n_outputs,) or not np.isfinite(self.baseline).all():
+            raise PluginError(
+                f"{loss!r}.baseline() must return {self.n_outputs} finite numbers, got "
+                f"{self.baseline}."
+            )
+        self.raw = np.repeat(self.baseline[:, np.newaxis], n_rows, axis=1)
+        self.descent, self.curvature = np.empty_like(self.raw), np.empty_like(self.raw)
+        self.fits_leaves = isinstance(loss, PointwiseLoss) and overrides(
+            loss, PointwiseLoss, "leaf_value"
+        )
+        self._chunks = [(0, whole, self.raw_scores(slice(None)))]
+        if isinstance(loss, PointwiseLoss):
+            size = max(_SCORES_PER_CHUNK // self.n_outputs, _MIN_CHUNK_ROWS)
+            rows = [slice(start, start + size) for start in range(0, n_rows, size)]
+            self._chunks = [(r.start, loss.bind(self.y[r], None), self.raw_scores(r)) for r in rows]
+        self._measures = np.empty((len(self._chunks), self.n_outputs, 3))
+        self.magnitudes: list[list[float]] = []
+        """For each output, the weighted mean of |descent| and of curvature."""
+
+    def raw_scores(self, rows: slice | Array) -> Floats:
+        """In the shape that losses take."""
+        return _read_only(self.raw[0, rows] if self.n_outputs == 1 else self.raw[:, rows])
+
+    def update(self, team: Team) -> None:
+        team.each(self._update_chunk, len(self._chunks))
+        self.magnitudes = []
+        for descent, curvature, n_negative in self._measures.sum(axis=0).tolist():
+            if n_negative:
+                raise PluginError(f"{self.loss!r}.gradient() returned a negative curvature.")
+            if not descent + curvature < np.inf:
+                raise PluginError(
+                    f"{self.loss!r}.gradient() returned NaN or infinity. If the fit diverged, "
+                    "lower learning_rate or raise l2_regularization."
+                )
+            self.magnitudes.append([descent / self.total_weight, curvature / self.total_weight])
+
+    def _update_chunk(self, chunk: int) -> None:
+        start, objective, raw = self._chunks[chunk]
+        result = objective.gradient(raw)
+        if not isinstance(result, tuple | list) or len(result) != 2:
+            raise PluginError(f"{self.loss!r}.gradient() must return (gradient, curvature).")
+        gradient = np.asarray(result[0], np.float64, order="C")
+        curvature = np.asarray(result[1], np.float64, order="C")
+        if gradient.shape != raw.shape or curvature.shape not in (raw.shape, ()):
+            raise PluginError(
+                f"{self.loss!r}.gradient() returned the shapes {gradient.shape} and "
+                f"{curvature.shape}, for raw scores of the shape {raw.shape}."
+            )
+        measures = self._measures[chunk]
+        scores.store_gradients(
+            gradient, curvature, self.weight, start, self.descent, self.curvature, measures
+        )
+
+    def fit_leaves(self, leaf_of_row: Array, n_leaves: int) -> Floats:
+        """The loss's own best step for each leaf."""
+        assert isinstance(self.loss, PointwiseLoss)
+        order = leaf_of_row.astype(np.min_scalar_type(2 * n_leaves)).argsort(kind="stable")
+        leaves = np.split(order, np.bincount(leaf_of_row).cumsum())[:n_leaves]
+        steps = [
+            self.loss.leaf_value(
+                self.y[rows],
+                self.raw_scores(rows),
+                None if self.weight is None else self.weight[rows],
+            )
+            for rows in leaves
+        ]
+        return np.array(steps, np.float64)

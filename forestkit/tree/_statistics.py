@@ -1,0 +1,38 @@
+"""Asks a criterion for its rows' statistics, and picks the way to bucket them."""
+
+import numpy as np
+
+from forestkit._engine import grow
+from forestkit._engine.records import Limits, Statistics
+from forestkit._plugin import PluginError, overrides
+from forestkit._typing import Array
+from forestkit.criteria import ClassificationCriterion, Criterion, OrderedCriterion
+
+
+def statistics_of(criterion: Criterion, y: Array) -> Statistics:
+    """y has a row for each output."""
+    if (
+        isinstance(criterion, ClassificationCriterion)
+        and not isinstance(criterion, OrderedCriterion)
+        and not overrides(criterion, ClassificationCriterion, "statistics")
+    ):
+        starts = np.cumsum([0, *(y.max(axis=1) + 1)], dtype=np.int32)
+        return Statistics(starts, hot=y + starts[:-1, np.newaxis])
+    parts = [np.atleast_2d(criterion.statistics(target)) for target in y]
+    for part in parts:
+        if part.shape[1:] != y.shape[1:] or not len(part):
+            raise PluginError(
+                f"{criterion!r}.statistics() returned the shape {part.shape}, not "
+                f"(n_statistics, {y.shape[1]})."
+            )
+    values = np.ascontiguousarray(np.concatenate(parts), np.float64)
+    if not np.isfinite(values).all():
+        raise PluginError(f"{criterion!r}.statistics() returned NaN or infinity.")
+    return Statistics(np.cumsum([0, *map(len, parts)], dtype=np.int32), values)
+
+
+def row_bucketer(
+    source: "grow.Source", scorer: "grow.Scorer", limits: Limits, statistics: Statistics
+) -> "grow.RowBucketer":
+    kind = grow.OrderedBucketer if scorer.is_ordered else grow.SumBucketer
+    return kind(source, scorer, limits, statistics)

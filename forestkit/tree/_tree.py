@@ -1,0 +1,166 @@
+"""A fitted tree: compact arrays for the engine, from which scikit-learn's are derived on demand."""
+
+import dataclasses
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from forestkit._engine.records import LEFT, MISSING, RIGHT
+from forestkit._typing import Array, Floats, Integers
+from forestkit.tree import _structure
+from forestkit.tree._packing import pack, unpack
+
+_NO_CHILD = -1
+_UNDEFINED = -2
+
+
+@dataclasses.dataclass(eq=False, repr=False)
+class Tree:
+    """A binary tree. Its properties are scikit-learn's read-only node arrays, in preorder.
+
+    The fields are internal. They list splits in preorder, and leaves from left to right.
+    """
+
+    n_features: int
+    widths: tuple[int, ...]
+    """How many values each output has."""
+    splits: Array
+    gains: Floats
+    leaf_counts: Integers
+    leaf_weights: Floats
+    values: Floats
+    """One row of all outputs' values for each leaf, or for each distinct leaf."""
+    value_of_leaf: Integers | None = None
+    leaf_impurity: Floats | None = None
+    split_values: Floats | None = None
+    """None where a split's value is the weighted mean of its leaves'."""
+    split_impurity: Floats | None = None
+    """None where it follows from the leaves' and the gains."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        splits = state.pop("splits")
+        arrays = {name: state.pop(name) for name in list(state) if hasattr(state[name], "dtype")}
+        arrays["shapes"] = _structure.shapes_of(splits)
+        arrays["features"], arrays["thresholds"] = splits["feature"], splits["threshold"]
+        return state | {"arrays": {name: pack(array) for name, array in arrays.items()}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        arrays = {name: unpack(*packed) for name, packed in state.pop("arrays").items()}
+        parts = (arrays.pop(name) for name in ("shapes", "features", "thresholds"))
+        self.splits = _structure.assemble(*parts)
+        vars(self).update(state, **arrays)
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.widths)
+
+    @property
+    def n_classes(self) -> Integers:
+        return np.array(self.widths, np.intp)
+
+    @property
+    def max_n_classes(self) -> int:
+        return max(self.widths)
+
+    @property
+    def n_leaves(self) -> int:
+        return len(self.splits) + 1
+
+    @property
+    def node_count(self) -> int:
+        return 2 * len(self.splits) + 1
+
+    @cached_property
+    def max_depth(self) -> int:
+        return int(_structure.locate(self.splits)[1].max())
+
+    @cached_property
+    def _node_ids(self) -> Integers:
+        return _structure.locate(self.splits)[0]
+
+    @property
+    def leaf_ids(self) -> Integers:
+        """The node number of each leaf."""
+        return self._node_ids[len(self.splits) :]
+
+    def _by_node(self, at_splits: Array, at_leaves: Any) -> Array:
+        nodes = np.empty((self.node_count, *at_splits.shape[1:]), at_splits.dtype)
+        nodes[self._node_ids[: len(self.splits)]] = at_splits
+        nodes[self.leaf_ids] = at_leaves
+        nodes.flags.writeable = False
+        return nodes
+
+    def _added_up(self, at_leaves: Array, at_splits: Floats | None = None) -> Floats:
+        columns = np.ascontiguousarray(np.atleast_2d(at_leaves), np.float64)
+        totals = _structure.add_up(self.splits, columns, at_splits)
+        return totals[0] if at_leaves.ndim == 1 else totals
+
+    def _children(self, side: int) -> Integers:
+        child, n = self.splits["child"][:, side], len(self.splits)
+        node_ids = self._node_ids[np.where(child < 0, n + ~child, np.arange(n) + child)]
+        return self._by_node(node_ids, _NO_CHILD)
+
+    @cached_property
+    def children_left(self) -> Integers:
+        return self._children(LEFT)
+
+    @cached_property
+    def children_right(self) -> Integers:
+        return self._children(RIGHT)
+
+    @cached_property
+    def feature(self) -> Integers:
+        return self._by_node(self.splits["feature"].astype(np.intp), _UNDEFINED)
+
+    @cached_property
+    def threshold(self) -> Floats:
+        return self._by_node(self.splits["threshold"], _UNDEFINED)
+
+    @cached_property
+    def missing_go_to_left(self) -> Integers:
+        child = self.splits["child"]
+        return self._by_node((child[:, MISSING] == child[:, LEFT]).astype(np.uint8), 0)
+
+    @cached_property
+    def gain(self) -> Floats:
+        """The criterion's score of each node's split, and zero for a leaf."""
+        return self._by_node(self.gains, 0)
+
+    @cached_property
+    def n_node_samples(self) -> Integers:
+        return self._by_node(self._added_up(self.leaf_counts).astype(np.intp), self.leaf_counts)
+
+    @cached_property
+    def weighted_n_node_samples(self) -> Floats:
+        return self._by_node(self._added_up(self.leaf_weights), self.leaf_weights)
+
+    @cached_property
+    def impurity(self) -> Floats:
+        """NaN where the criterion has none."""
+        if self.leaf_impurity is None:
+            return self._by_node(np.full(len(self.splits), np.nan), np.nan)
+        at_splits = self.split_impurity
+        if at_splits is None:
+            mixed = self._added_up(self.leaf_impurity * self.leaf_weights, self.gains)
+            at_splits = mixed / self._added_up(self.leaf_weights)
+        return self._by_node(at_splits, self.leaf_impurity)
+
+    @cached_property
+    def value(self) -> Floats:
+        """Of shape (node_count, n_outputs, max_n_classes)."""
+        at_leaves = self.values if self.value_of_leaf is None else self.values[self.value_of_leaf]
+        at_splits = self.split_values
+        if at_splits is None:
+            totals = self._added_up(at_leaves.T * self.leaf_weights)
+            at_splits = (totals / self._added_up(self.leaf_weights)).T
+        value = np.zeros((self.node_count, self.n_outputs, self.max_n_classes))
+        used = np.arange(self.max_n_classes) < self.n_classes[:, np.newaxis]
+        value[:, used] = self._by_node(at_splits, at_leaves)
+        value.flags.writeable = False
+        return value
+
+    def feature_gains(self) -> Floats:
+        """The total gain of the splits on each feature."""
+        return np.bincount(self.splits["feature"], self.gains, self.n_features).astype(np.float64)
