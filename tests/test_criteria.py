@@ -31,12 +31,14 @@ def without_kernel(criterion):
     return subclass(**criterion.get_params())
 
 
-@pytest.mark.parametrize("criterion", BUILT_INS, ids=repr)
-@pytest.mark.parametrize("constraints", [None, [1, 0, -1]], ids=["free", "monotone"])
+# Absolute error is ordered, and in NumPy those take no constraints.
+@pytest.mark.parametrize(
+    ("criterion", "constraints"),
+    [(c, None) for c in BUILT_INS] + [(c, [1, 0, -1]) for c in BUILT_INS[:-1]],
+    ids=str,
+)
 def test_kernels_agree_with_their_numpy_form(criterion, constraints):
     kind = tree_for(criterion)
-    if constraints and isinstance(criterion, criteria.OrderedCriterion):
-        constraints = [0, 0, 0]  # NumPy's ordered criteria take no constraints.
     X, y = data_for(kind, 60, 3, n_classes=2 if constraints else 4, missing=0.1)
     y, weight = y - y.min(), np.random.default_rng(0).uniform(0.5, 2, len(y))
     compiled, in_numpy = (

@@ -111,7 +111,8 @@ def test_a_long_chain_needs_no_recursion():
 
 @each(ESTIMATORS)
 def test_grid_search_over_a_pipeline(kind):
-    X, y = data_for(kind)
+    X, _ = data_for(kind, 400, 2)
+    y = (X[:, 0] > 0) ^ (X[:, 1] > 0.5)  # Stumps cannot learn this.
     depth = f"{kind.__name__.lower()}__max_depth"
     search = GridSearchCV(make_pipeline(StandardScaler(), small(kind)), {depth: [1, 4]}, cv=2)
     assert search.fit(X, y).best_params_ == {depth: 4}

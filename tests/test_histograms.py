@@ -146,13 +146,16 @@ def test_outliers_do_not_round_the_other_rows_away(what, size):
 
 
 @pytest.mark.parametrize("size", [1e4, 1e9])
-def test_an_outlying_target_does_not_hide_the_others(size):
+@pytest.mark.parametrize("max_bins", [255, None])
+def test_an_outlying_target_does_not_hide_the_others(size, max_bins):
     """It drags the baseline along, so every other row's gradient is large, and nearly the same."""
     rng = np.random.default_rng(0)
     X = np.column_stack([rng.integers(2, size=5000), np.arange(5000) == 0]).astype(float)
     y = np.r_[size, X[1:, 0]]
     model = fk.GradientBoostingRegressor(min_samples_leaf=1, l2_regularization=0.0, random_state=0)
-    low, high = model.set_params(n_estimators=30).fit(X, y).predict([[0, 0], [1, 0]])
+    low, high = (
+        model.set_params(n_estimators=30, max_bins=max_bins).fit(X, y).predict([[0, 0], [1, 0]])
+    )
     # Float64 sums give this to rounding; a tenth allows for the first few rounds being blind.
     assert_allclose(high - low, 1 - 0.9**30, rtol=0.1)
 

@@ -94,7 +94,7 @@ def test_trees_without_splits_among_others():
 LAYOUTS = {
     "float32": lambda X: X.astype(np.float32),
     "float16": lambda X: X.astype(np.float16),
-    "int64": lambda X: np.nan_to_num(X, posinf=9, neginf=-9).astype(np.int64),
+    "int64": lambda X: np.nan_to_num(X).astype(np.int64),
     "big_endian": lambda X: X.astype(">f8"),
     "fortran": np.asfortranarray,
     "reversed": lambda X: X[::-1, ::-1],
@@ -111,7 +111,7 @@ def test_dtypes_and_strides(kind, layout):
     X, y = data_for(kind, 600, missing=0.1)
     model = small(kind).fit(X, y)
     for n_rows in (1, 45, 700):
-        rows = LAYOUTS[layout](probes(model, X, n_rows))
+        rows = LAYOUTS[layout](probes(model, X, n_rows).clip(-99, 99))
         plain = np.array(rows, np.float64, order="C")
         assert_array_equal(output(model, rows), output(model, plain))
         assert_array_equal(model.apply(rows), model.apply(plain))

@@ -1,7 +1,7 @@
 """The same trees as scikit-learn's, where no tie decides.
 
-Real weights keep gains apart. Two features can still part a small node alike, and best-first trees
-are numbered differently, so nodes are matched by the rows that they hold.
+Uneven weights keep gains apart. Two features can still part a small node alike, and best-first
+trees are numbered differently, so nodes are matched by the rows that they hold.
 """
 
 import numpy as np
@@ -23,7 +23,8 @@ def fit_both(kind, n_classes=3, missing=0.0, n_outputs=1, **parameters):
     X, y = X.round(4).astype(np.float32), y - y.min()
     if n_outputs > 1:
         y = np.column_stack([y, np.roll(y, 1)])
-    weight = np.random.default_rng(1).uniform(0.5, 2, len(X))
+    # Sums of these are exact. With others, rounding leads scikit-learn to split pure nodes.
+    weight = np.random.default_rng(1).integers(2**15, 2**17, len(X)) / 2**16
     counterpart = getattr(sklearn.tree, kind.__name__)
     return X, *(k(random_state=0, **parameters).fit(X, y, weight) for k in (kind, counterpart))
 

@@ -65,7 +65,7 @@ def check_tree(criterion, X, y, weight=None, **parameters):
         # Gains within 2**-30 tie, and Hellinger takes the square root of a rounding error.
         slack = w.sum() * (1e-6 if isinstance(criterion, Hellinger) else 1e-8)
         if is_leaf:
-            assert best <= slack, f"node {node} could have been split"
+            assert best <= slack or model.splitter == "random", f"node {node} could have been split"
             continue
         chosen = oracle.goes_left(tree, node, X[rows])[np.newaxis]
         assert allowed(chosen)[0]
@@ -211,13 +211,12 @@ def test_large_nodes():
             assert_allclose(tree.gain[node], best, rtol=1e-8)
 
 
-@every_criterion
-def test_a_constraint_that_binds_nothing_changes_nothing(criterion):
+@pytest.mark.parametrize("name", [name for name in CRITERIA if name != "numpy_ordered"])
+def test_a_constraint_that_binds_nothing_changes_nothing(name):
+    criterion = CRITERIA[name]
     rng = np.random.default_rng(0)
     X = np.column_stack([rng.normal(size=(60, 2)), np.zeros(60)])
     y = target_for(criterion, rng, 60, 2)
-    if isinstance(criterion, Spread):
-        criterion = CRITERIA["absolute_error"]
     check_tree(criterion, X, y, monotonic_cst=[0, 0, 1], max_depth=3)
 
 

@@ -82,7 +82,7 @@ def test_the_scale_of_the_weights_does_not_matter(kind, scale):
 
 @each(TREES)
 def test_light_rows_beside_a_very_heavy_one_are_still_fitted(kind):
-    """The right side's weight, found by subtraction, is lost beside the heavy row's."""
+    """The right side's weight is found by subtraction from a total that the heavy row fills."""
     X, y = np.arange(4.0)[:, np.newaxis], [0, 1, 0, 1]
     assert_array_equal(exact(kind).fit(X, y, [1e12, 1, 1, 1]).predict(X), y)
 
