@@ -146,15 +146,15 @@ def test_outliers_do_not_round_the_other_rows_away(what, size):
 
 
 @pytest.mark.parametrize("size", [1e4, 1e9])
-@pytest.mark.parametrize("max_bins", [255, None])
-def test_an_outlying_target_does_not_hide_the_others(size, max_bins):
+@pytest.mark.parametrize("criterion", ["newton", "squared_error"], ids=["fixed_point", "float64"])
+def test_an_outlying_target_does_not_hide_the_others(size, criterion):
     """It drags the baseline along, so every other row's gradient is large, and nearly the same."""
     rng = np.random.default_rng(0)
     X = np.column_stack([rng.integers(2, size=5000), np.arange(5000) == 0]).astype(float)
     y = np.r_[size, X[1:, 0]]
     model = fk.GradientBoostingRegressor(min_samples_leaf=1, l2_regularization=0.0, random_state=0)
     low, high = (
-        model.set_params(n_estimators=30, max_bins=max_bins).fit(X, y).predict([[0, 0], [1, 0]])
+        model.set_params(n_estimators=30, criterion=criterion).fit(X, y).predict([[0, 0], [1, 0]])
     )
     # Float64 sums give this to rounding; a tenth allows for the first few rounds being blind.
     assert_allclose(high - low, 1 - 0.9**30, rtol=0.1)
@@ -166,14 +166,16 @@ def test_rows_without_curvature_still_contribute_their_gradient():
     curvature = (rng.random(len(X)) < 0.5).astype(float)
     descent = signal(rng, X) * (1 - curvature)
     check_tree(X, descent, curvature, min_samples_leaf=40)
+    X[:, 0] = rng.normal(size=len(X))  # Exact codes that fit a byte would still be packed.
     check_tree(X, descent, curvature, min_samples_leaf=40, max_bins=None)
 
 
-@pytest.mark.parametrize("max_bins", [255, None])
-def test_a_side_without_curvature_can_be_split_off_under_a_penalty(max_bins):
+@pytest.mark.parametrize("n_values", [2, 400], ids=["fixed_point", "float64"])
+def test_a_side_without_curvature_can_be_split_off_under_a_penalty(n_values):
     """As with Huber's loss, whose far rows have a gradient and no curvature."""
-    X = np.repeat([0.0, 1.0], 200)[:, np.newaxis]
-    check_tree(X, X[:, 0], 1 - X[:, 0], max_bins=max_bins)
+    X = np.arange(400.0)[:, np.newaxis] * n_values // 400
+    far = np.repeat([0.0, 1.0], 200)
+    check_tree(X, far, 1 - far, max_bins=None, max_depth=1)
 
 
 class Recording(fk.losses.SquaredError):
