@@ -29,7 +29,7 @@ cdef size_t merge_equal(
     while n and column[n - 1] != column[n - 1]:
         n -= 1
     for i in range(n):
-        reached += 1 if weights == NULL else weights[i]
+        reached = <Py_ssize_t>i + 1 if weights == NULL else reached + weights[i]
         values[n_values], masses[n_values] = column[i] + 0.0, reached
         n_values += i + 1 == n or column[i] != column[i + 1]
     for i in range(n_values, 1, -1):

@@ -53,7 +53,8 @@ def _find_bounds(
     found: list[list[Floats]] = [[] for _ in starts]
 
     def find(task: int) -> None:
-        columns = sample[:, starts[task] : starts[task] + width].T.copy()
+        # Two copies beat one: the first reads along the rows, and the second stays in the cache.
+        columns = sample[:, starts[task] : starts[task] + width].copy(order="K").T.copy()
         weights = None if weight is None else weight[columns.argsort(kind="stable")]
         columns.sort()
         found[task] = _coder.find_bounds(columns, weights, max_bins)

@@ -7,17 +7,22 @@ between buckets through the criterion, and the best cut partitions the rows.
 include "memory.pxi"
 include "random.pxi"
 include "node.pxi"
+include "sort.pxi"
 include "features.pxi"
 include "scorer.pxi"
 include "scan.pxi"
 include "partition.pxi"
 include "bucketer.pxi"
-include "sort.pxi"
+
+include "presort.pxi"
 include "bucket_rows.pxi"
 include "bucket_sums.pxi"
 include "bucket_ordered.pxi"
+
 include "fixed_point.pxi"
 include "layout.pxi"
 include "accumulate.pxi"
+include "histogram.pxi"
 include "bucket_histograms.pxi"
+
 include "builder.pxi"

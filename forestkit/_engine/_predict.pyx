@@ -8,7 +8,7 @@ from forestkit._native.threads import thread_count
 cimport cython
 cimport numpy as cnp
 from libc.stdint cimport uint8_t, uint32_t
-from libc.stdlib cimport free, malloc
+from libc.stdlib cimport free, labs, malloc
 
 from forestkit._engine.split cimport Split
 from forestkit._native._team cimport Team
@@ -82,7 +82,7 @@ cdef class Ensemble:
     cdef readonly cnp.ndarray baseline
     cdef readonly size_t n_features
     cdef double divisor
-    cdef size_t n_trees, n_outputs
+    cdef size_t n_trees, n_outputs, tree_bytes
     cdef TreeView* views
     cdef Sweep sweep
     cdef bint can_sweep
@@ -107,6 +107,7 @@ cdef class Ensemble:
             if first_output + view.n_values > self.n_outputs or tree.n_features > n_features:
                 raise ValueError("The trees differ in their features or outputs.")
             first_output = (first_output + view.n_values) % self.n_outputs
+            self.tree_bytes = max(self.tree_bytes, view.n_splits * sizeof(Split))
             self.can_sweep &= view.n_splits <= MAX_SWEPT_SPLITS
 
     def __dealloc__(self):
@@ -147,8 +148,9 @@ cdef class Ensemble:
             job.scores = <double*>cnp.PyArray_DATA(result)
         else:
             job.leaves = <cnp.npy_intp*>cnp.PyArray_DATA(result)
-        if work <= SMALL_WALK:
-            self.walk_few(&job)
+        if work <= WALK_LANES:
+            # Over in microseconds: not worth a team, or letting go of the GIL.
+            self.run_rows(&job, 0, n_rows)
             return result
         if job.scores != NULL and self.can_sweep and n_rows >= MIN_SWEPT_ROWS:
             if self.sweep is None:
@@ -182,58 +184,48 @@ cdef class Ensemble:
         for i in range(n_rows * self.n_outputs if self.divisor != 1 else 0):
             scores[i] /= self.divisor
 
-    cdef void walk_few(self, const Job* job) noexcept nogil:
-        """The short path for a row or so: no threads, no allocation, and the GIL stays held."""
-        cdef Lane[SMALL_WALK] lanes
-        cdef uint32_t[SMALL_WALK] leaves
-        self.walk_rows(job, 0, job.X.n_rows, lanes, leaves, SMALL_WALK)
-
-    cdef void walk_rows(
-        self, const Job* job, size_t start, size_t n, Lane* lanes, uint32_t* leaves, size_t n_lanes
-    ) noexcept nogil:
-        """Walk n rows down as many trees at once as there are lanes for."""
-        cdef size_t step = n_lanes // n, first = 0, n_trees, t, i
+    cdef void walk_rows(self, const Job* job, size_t start, size_t stop) noexcept nogil:
+        """Few rows go down many trees at once, and many rows down one tree after another."""
+        cdef uint32_t[WALK_LANES] leaves
+        cdef size_t step = max(WALK_LANES // (stop - start), <size_t>1), first, n_trees, row, t, i
         cdef Matrix X = job.X
-        cdef double* scores = job.scores + start * self.n_outputs if job.scores != NULL else NULL
-        X.data, X.n_rows = X.data + <Py_ssize_t>start * X.row_stride, n
-        if scores != NULL:
-            self.begin_scores(scores, n)
-        while first < self.n_trees:
+        for first from 0 <= first < self.n_trees by step:
             n_trees = min(step, self.n_trees - first)
-            walk(self.views + first, n_trees, &X, lanes, leaves)
-            for t in range(n_trees):
-                if scores != NULL:
-                    add_values(&self.views[first + t], leaves + t * n, n, scores, self.n_outputs)
-                else:
-                    for i in range(n):
-                        job.leaves[(start + i) * self.n_trees + first + t] = leaves[t * n + i]
-            first += n_trees
-        if scores != NULL:
-            self.end_scores(scores, n)
+            for row from start <= row < stop by WALK_LANES:
+                X.data = job.X.data + <Py_ssize_t>row * X.row_stride
+                X.n_rows = min(stop - row, <size_t>WALK_LANES)
+                walk(self.views + first, n_trees, &X, leaves)
+                for t in range(n_trees):
+                    if job.scores != NULL:
+                        add_values(
+                            &self.views[first + t], leaves + t * X.n_rows, X.n_rows,
+                            job.scores + row * self.n_outputs, self.n_outputs,
+                        )
+                    else:
+                        for i in range(X.n_rows):
+                            job.leaves[(row + i) * self.n_trees + first + t] = leaves[t * X.n_rows + i]
 
     cdef int run_rows(self, const Job* job, size_t start, size_t stop) except -1 nogil:
-        cdef size_t n_lanes = max(min(stop - start, walked_rows(&job.X)), <size_t>SMALL_WALK), n
-        cdef size_t n_bytes = n_lanes * (sizeof(Lane) + sizeof(uint32_t))
+        # More rows get more use from a tree while it is in the cache, but they need room there too.
+        cdef size_t row_bytes = max(<size_t>labs(job.X.row_stride), 4 * self.n_features) + 8 * self.n_outputs
+        cdef size_t step = max(max(<size_t>1 << 18, 4 * self.tree_bytes) // row_bytes, <size_t>64), n
+        cdef char* scratch = NULL
+        cdef double* scores = NULL
         if job.sweep != NULL:
-            n_bytes = (<Sweep>job.sweep).scratch_bytes()
-        cdef char* scratch = <char*>malloc(n_bytes)
-        cdef double* scores
-        if scratch == NULL:
-            with gil:
-                raise MemoryError
+            step, scratch = SWEPT_ROWS, <char*>malloc((<Sweep>job.sweep).scratch_bytes())
+            if scratch == NULL:
+                with gil:
+                    raise MemoryError
         while start < stop:
-            if job.sweep == NULL:
-                n = min(stop - start, n_lanes)
-                self.walk_rows(
-                    job, start, n, <Lane*>scratch, <uint32_t*>(scratch + n_lanes * sizeof(Lane)),
-                    n_lanes,
-                )
-            else:
-                n, scores = min(stop - start, <size_t>SWEPT_ROWS), job.scores + start * self.n_outputs
+            n = min(stop - start, step)
+            if job.scores != NULL:
+                scores = job.scores + start * self.n_outputs
                 self.begin_scores(scores, n)
-                (<Sweep>job.sweep).add_trees(
-                    self.views, &job.X, start, n, scores, self.n_outputs, scratch
-                )
+            if job.sweep == NULL:
+                self.walk_rows(job, start, start + n)
+            else:
+                (<Sweep>job.sweep).add_trees(self.views, &job.X, start, n, scores, self.n_outputs, scratch)
+            if job.scores != NULL:
                 self.end_scores(scores, n)
             start += n
         free(scratch)

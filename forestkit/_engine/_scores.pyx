@@ -7,6 +7,10 @@ from libc.math cimport fabs
 from libc.stdint cimport uint32_t
 
 from forestkit._native._team cimport Team
+from forestkit._native.quad cimport absolute4, f64x2, f64x4, make_f64x2, make_f64x4, sum_lanes
+from forestkit._native.vector cimport (
+    LANES, f64v, less, load_some, mask_bits, minimum, splat, store_some,
+)
 
 cnp.import_array()
 
@@ -24,23 +28,25 @@ cdef inline void store_output(
     const double* gradient, const double* curvature, size_t curvature_step, const double* weight,
     size_t n, double* descent_out, double* curvature_out, double* measures,
 ) noexcept nogil:
-    cdef double[4] descents = [0, 0, 0, 0]
-    cdef double[4] curvatures = [0, 0, 0, 0]
-    cdef size_t i, j, n_negative = 0
-    for i in range(n):
-        descent_out[i] = -gradient[i]
-        curvature_out[i] = curvature[i * curvature_step]
-        n_negative += curvature[i * curvature_step] < 0
-    for i in range(0, n - n % 4, 4):
-        for j in range(4):
-            descents[j] += fabs(descent_out[i + j]) * (1 if weight == NULL else weight[i + j])
-            curvatures[j] += curvature_out[i + j] * (1 if weight == NULL else weight[i + j])
-    for i in range(n - n % 4, n):
-        descents[0] += fabs(descent_out[i]) * (1 if weight == NULL else weight[i])
-        curvatures[0] += curvature_out[i] * (1 if weight == NULL else weight[i])
-    measures[0] = descents[0] + descents[1] + descents[2] + descents[3]
-    measures[1] = curvatures[0] + curvatures[1] + curvatures[2] + curvatures[3]
-    measures[2] = n_negative
+    cdef f64x4 descents = make_f64x4(0, 0, 0, 0), curvatures = descents, weights = descents + 1.0
+    cdef f64v least = splat(0), g, h = splat(curvature[0])
+    cdef size_t i, whole = n - n % 4
+    for i from 0 <= i < n by LANES:
+        if curvature_step:
+            h = load_some(curvature + i, n - i, 0)
+        g, least = load_some(gradient + i, n - i, 0), minimum(least, h)
+        store_some(descent_out + i, n - i, -g)
+        store_some(curvature_out + i, n - i, h)
+    for i in range(0, whole, 4):
+        if weight != NULL:
+            weights = (<f64x4*>(weight + i))[0]
+        descents += absolute4((<f64x4*>(descent_out + i))[0]) * weights
+        curvatures += (<f64x4*>(curvature_out + i))[0] * weights
+    measures[0], measures[1] = sum_lanes(descents), sum_lanes(curvatures)
+    measures[2] = mask_bits(less(least, splat(0))) != 0
+    for i in range(whole, n):
+        measures[0] += fabs(descent_out[i]) * (1 if weight == NULL else weight[i])
+        measures[1] += curvature_out[i] * (1 if weight == NULL else weight[i])
 
 
 def store_gradients(
@@ -49,8 +55,8 @@ def store_gradients(
 ):
     """Copy a loss's results for the rows from `start` on, and measure them for each output.
 
-    The measures are the weighted sums of |gradient| and of curvature, and the number of negative
-    curvatures. Arrays are contiguous doubles; `curvature` may be a single number.
+    The measures are the weighted sums of |gradient| and of curvature, and whether a curvature
+    is negative. Arrays are contiguous doubles; `curvature` may be a single number.
     """
     cdef size_t n_outputs = cnp.PyArray_DIM(descents, 0), n_rows = cnp.PyArray_DIM(descents, 1), k
     cdef size_t n = cnp.PyArray_SIZE(gradient) // n_outputs
@@ -82,16 +88,16 @@ cdef struct LeafSums:
 cdef int sum_chunks(void* context, size_t task) except -1 nogil:
     cdef LeafSums job = (<LeafSums*>context)[0]
     cdef size_t chunk, i
-    cdef double* tallies
-    cdef double* tally
-    cdef double weight
+    cdef f64x2* tallies
+    cdef f64x2 row
     for chunk in range(job.n_chunks * task // job.n_tasks, job.n_chunks * (task + 1) // job.n_tasks):
-        tallies = job.tallies + chunk * job.n_labels * N_TALLIES * 2
+        tallies = <f64x2*>job.tallies + chunk * job.n_labels * N_TALLIES
         for i in range(chunk * job.chunk_rows, min((chunk + 1) * job.chunk_rows, job.n_rows)):
+            row = make_f64x2(job.curvature[i], job.descent[i])
+            if job.weight != NULL:
+                row *= job.weight[i]
             # Neighbours often share a leaf, and taking turns keeps them from waiting on each other.
-            tally = tallies + (job.leaf_of_row[i] * N_TALLIES + i % N_TALLIES) * 2
-            weight = 1 if job.weight == NULL else job.weight[i]
-            tally[0], tally[1] = tally[0] + job.curvature[i] * weight, tally[1] + job.descent[i] * weight
+            tallies[<size_t>job.leaf_of_row[i] * N_TALLIES + i % N_TALLIES] += row
     return 0
 
 

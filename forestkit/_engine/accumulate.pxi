@@ -3,9 +3,11 @@
 cimport cython
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport llabs
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
-from forestkit._native.vector cimport prefetch
+from forestkit._native.vector cimport (
+    LANES, as_bits, lane_bits, load, prefetch, splat, store, to_integer, u64v,
+)
 
 cdef enum:
     BLOCK_ROWS = 2048  # enough to pay for bringing a group's buckets into the first-level cache
@@ -21,7 +23,7 @@ cdef inline void add_group(
     cdef uint32_t word = 0
     cdef size_t i, j
     for i in range(n):
-        prefetch(codes + rows[i + PREFETCH_ROWS] * row_bytes)
+        prefetch(codes + rows[i + LIST_PADDING] * row_bytes)
         row, amount = codes + rows[i] * row_bytes, amounts[i]
         for j in range(width):
             # Memory ports are the limit, so codes are read four at a time.
@@ -59,8 +61,8 @@ cdef class Accumulator:
     cdef uint64_t* planes  # count, curvature, descent
     cdef uint64_t* amounts
     cdef Integers total  # of all rows added
+    cdef int64_t magnitude  # the sum of their descents' sizes
     cdef Integers load  # the magnitudes in the cells
-    cdef bint has_spilled
 
     def __init__(self, Layout layout, FixedPoint fixed_point):
         self.layout, self.fixed_point, self.arena = layout, fixed_point, Arena()
@@ -69,41 +71,63 @@ cdef class Accumulator:
         self.amounts = <uint64_t*>self.arena.take(8 * BLOCK_ROWS)
 
     cdef void add_rows(self, const uint32_t* rows, size_t n) noexcept nogil:
-        cdef size_t start = 0, n_gathered = 0, n_more, i
-        cdef const uint64_t* packed = self.fixed_point.packed
-        cdef const uint32_t* more
-        cdef uint64_t* amounts
-        cdef uint64_t amount, packed_sum
-        cdef int64_t magnitude
-        cdef Integers sums, load
+        cdef size_t start = 0, n_gathered = 0, n_more
         self.total = self.load = Integers(0, 0, 0)
-        self.has_spilled = False
-        while start + n_gathered < n:
-            more, amounts = rows + start + n_gathered, self.amounts + n_gathered
+        self.magnitude = 0
+        while start < n:
             n_more = min(n - start - n_gathered, <size_t>SAFE_ROWS)
-            packed_sum = magnitude = 0
-            for i in range(n_more):
-                amount = packed[more[i]]
-                amounts[i] = amount
-                packed_sum += amount
-                magnitude += llabs(<int64_t>amount >> DESCENT_SHIFT)
-            sums = unpack(packed_sum)
-            load = plus(self.load, Integers(sums.count, sums.curvature, magnitude))
-            if fits_packed(load):
-                self.total, self.load = plus(self.total, sums), load
-                n_gathered += n_more
-                for i in range(n_more if <size_t>sums.count < n_more else 0):
-                    if not amounts[i]:
-                        self.add_heavy(more[i])
-            if not fits_packed(load) or n_gathered == BLOCK_ROWS or start + n_gathered == n:
+            n_more = self.gather(rows + start + n_gathered, n_more, self.amounts + n_gathered)
+            n_gathered += n_more
+            if not n_more or n_gathered == BLOCK_ROWS or start + n_gathered == n:
                 self.add_block(rows + start, n_gathered)
                 start, n_gathered = start + n_gathered, 0
-            if not fits_packed(load):
-                self.spill()
+            if not n_more:
+                self.unbundle()
+                self.spill(0, self.layout.source.n_features)
+                self.load = Integers(0, 0, 0)
+        self.unbundle()
+
+    cdef inline size_t gather(self, const uint32_t* rows, size_t n, uint64_t* amounts) noexcept nogil:
+        """Fetch the rows' packed amounts and return n, or 0 if the cells have no room for them."""
+        cdef const uint64_t* packed = self.fixed_point.packed
+        cdef u64v lane_sums = to_integer(splat(0)), lane_sizes = lane_sums, amount, sign
+        cdef uint64_t packed_sum = 0, magnitude = 0
+        cdef size_t i
+        if rows[n - 1] - rows[0] == n - 1:
+            memcpy(amounts, packed + rows[0], 8 * n)
+        else:
+            for i in range(0, n, 4):
+                amounts[i], amounts[i + 1] = packed[rows[i]], packed[rows[i + 1]]
+                amounts[i + 2], amounts[i + 3] = packed[rows[i + 2]], packed[rows[i + 3]]
+        store(amounts + n, splat(0))
+        for i from 0 <= i < n by LANES:
+            amount = as_bits(load(amounts + i))
+            sign = amount >> 63
+            lane_sums += amount
+            lane_sizes += ((amount ^ -sign) >> DESCENT_SHIFT) + sign
+        for i in range(LANES):
+            packed_sum += lane_bits(lane_sums, i)
+            magnitude += lane_bits(lane_sizes, i)
+        cdef Integers sums = unpack(packed_sum)
+        if not self.admit(sums, magnitude):
+            return 0
+        for i in range(n if <size_t>sums.count < n else 0):
+            if not amounts[i]:
+                amounts[i] = self.add_heavy(rows[i])
+        return n
+
+    cdef inline bint admit(self, Integers sums, int64_t magnitude) noexcept nogil:
+        """Count some rows in, if the cells have room for them."""
+        cdef Integers load = plus(self.load, Integers(sums.count, sums.curvature, magnitude))
+        if not fits_packed(load):
+            return False
+        self.load, self.total, self.magnitude = load, plus(self.total, sums), self.magnitude + magnitude
+        return True
 
     cdef void add_block(self, const uint32_t* rows, size_t n) noexcept nogil:
-        cdef size_t n_dense = self.layout.n_dense, row_bytes = self.layout.row_bytes
-        cdef size_t n_groups = (n_dense + MAX_GROUP - 1) // MAX_GROUP, group, first, width, i, j
+        cdef size_t n_dense = self.layout.n_columns, row_bytes = self.layout.row_bytes
+        cdef size_t n_groups = (n_dense + MAX_GROUP - 1) // MAX_GROUP, group, first, width
+        cdef size_t i, j, k, stop
         cdef const size_t* starts = self.layout.sparse_starts
         cdef const uint32_t* sparse_cells = self.layout.sparse_cells
         cdef const uint64_t* amounts = self.amounts
@@ -125,30 +149,63 @@ cdef class Accumulator:
         cells = self.cells
         for i in range(n if starts != NULL else 0):
             amount = amounts[i]
-            for j in range(starts[rows[i]], starts[rows[i] + 1]):
+            j, stop = starts[rows[i]], starts[rows[i] + 1]
+            while j + 4 <= stop:
+                for k in range(4):
+                    cells[sparse_cells[j + k]] += amount
+                j += 4
+            for j in range(j, stop):
                 cells[sparse_cells[j]] += amount
 
-    cdef inline void add_to_planes(self, size_t cell, Integers sums) noexcept nogil:
-        self.planes[cell] += sums.count
-        self.planes[self.layout.n_cells + cell] += sums.curvature
-        self.planes[2 * self.layout.n_cells + cell] += sums.descent
-
-    cdef void add_heavy(self, size_t row) noexcept nogil:
+    cdef uint64_t add_heavy(self, size_t row) noexcept nogil:
+        """Return the row packed, if the cells have room after all; else add it to the planes."""
         cdef Integers sums = self.fixed_point.heavy_row(row)
-        cdef const uint8_t* codes = self.layout.dense + row * self.layout.row_bytes
-        cdef size_t j
-        self.total, self.has_spilled = plus(self.total, sums), True
-        for j in range(self.layout.n_dense):
-            self.add_to_planes(j * DENSE_STRIDE + codes[j], sums)
-        if self.layout.sparse_starts != NULL:
-            for j in range(self.layout.sparse_starts[row], self.layout.sparse_starts[row + 1]):
-                self.add_to_planes(self.layout.sparse_cells[j], sums)
+        cdef size_t n_cells = self.layout.n_cells, f, cell
+        cdef int code
+        if self.admit(sums, llabs(sums.descent)):
+            return pack(sums)
+        self.total, self.magnitude = plus(self.total, sums), self.magnitude + llabs(sums.descent)
+        for f in range(self.layout.source.n_features):
+            code = (<uint8_t*>self.layout.source.features[f].codes)[row]
+            cell = self.layout.placements[f].first_cell + code
+            if code != self.layout.placements[f].common_code:
+                self.planes[cell] += sums.count
+                self.planes[n_cells + cell] += sums.curvature
+                self.planes[2 * n_cells + cell] += sums.descent
+        return 0
 
-    cdef void spill(self) noexcept nogil:
-        self.spill_features(0, self.layout.source.n_features)
-        self.load, self.has_spilled = Integers(0, 0, 0), True
+    cdef void unbundle(self) noexcept nogil:
+        """Sum each bundle's cells by its first digit, fold that digit away, and go on."""
+        cdef Column column
+        cdef Placement placement
+        cdef uint64_t* cells
+        cdef uint64_t* own
+        cdef uint64_t* part
+        cdef uint64_t total
+        cdef size_t j, k, size, code, i
+        for j in range(self.layout.n_columns):
+            column, cells = self.layout.columns[j], self.cells + j * DENSE_STRIDE
+            if column.n_features == 1:
+                continue
+            size = column.n_codes
+            for k in range(column.n_features - 1):
+                placement = self.layout.placements[column.features[k]]
+                own, size = self.cells + placement.first_cell, <uint32_t>size // placement.n_codes
+                total = 0
+                for i in range(size):
+                    total += cells[i]
+                own[0] = total
+                for code in range(1, placement.n_codes):
+                    part, total = cells + code * size, 0
+                    for i in range(size):
+                        total += part[i]
+                        cells[i] += part[i]
+                    own[code] = total
+            placement = self.layout.placements[column.features[column.n_features - 1]]
+            memcpy(self.cells + placement.first_cell, cells, 8 * size)
+            memset(cells, 0, 8 * column.n_codes)
 
-    cdef void spill_features(self, size_t first, size_t stop) noexcept nogil:
+    cdef void spill(self, size_t first, size_t stop) noexcept nogil:
         cdef uint64_t* cells = self.cells
         cdef uint64_t* counts = self.planes
         cdef uint64_t* curvatures = counts + self.layout.n_cells

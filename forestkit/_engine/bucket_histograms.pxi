@@ -1,7 +1,6 @@
 # Bucketing by histograms, for criteria on the sums of boosting's descent and curvature.
 #
-# A histogram holds running sums, feature after feature, and each feature's last slot is reset to
-# zero. So it is what the scan wants as it stands, and a sibling's is a plain subtraction away.
+# The smaller of two siblings is added up from its rows, and the larger is its parent less that.
 # Threads add up their own shards of the rows, and then finish and scan their own features.
 
 import numpy as np
@@ -11,15 +10,33 @@ from libc.stdint cimport uint8_t, uint32_t, uint64_t
 from libc.string cimport memset
 
 from forestkit._native._team cimport Team
-from forestkit._native.vector cimport LANES, as_bits, from_integer, load, store, u64v
 
-cdef enum:
-    DESCENT = FIRST_STATISTIC
-    HISTOGRAM_WIDTH
 
-cdef struct Histogram:
-    double[8] totals
-    double[1] sums  # HISTOGRAM_WIDTH rows of n_slots
+cdef inline void run_feature(
+    uint64_t* cells, Placement placement, uint64_t total, uint64_t* slots
+) noexcept nogil:
+    """Move one feature's buckets into running sums. Its last slot is never written."""
+    cdef size_t n = placement.n_codes, code = 0, i
+    cdef uint64_t reached = 0
+    if n == 2:
+        slots[0] = total - cells[1] if placement.common_code == 0 else cells[0]
+        cells[0] = cells[1] = 0
+        return
+    if placement.common_code >= 0:
+        for i in range(n):
+            total -= cells[i]
+        cells[placement.common_code] = total
+    while code + 4 < n:
+        for i in range(4):
+            reached += cells[code + i]
+            slots[code + i] = reached
+        for i in range(4):
+            cells[code + i] = 0
+        code += 4
+    for i in range(code, n - 1):
+        reached += cells[i]
+        slots[i], cells[i] = reached, 0
+    cells[n - 1] = 0
 
 
 @cython.final
@@ -28,6 +45,7 @@ cdef class Worker:
 
     cdef Accumulator accumulator
     cdef Scan scan
+    cdef double* sums
     cdef size_t first_feature, stop_feature, first_slot, stop_slot
     cdef Candidate[2] best
 
@@ -46,14 +64,13 @@ cdef class HistogramBucketer(Bucketer):
     cdef size_t n_slots
     cdef size_t* first_slots
     cdef uint64_t* tags
-    cdef uint64_t* running
     cdef size_t* gappy_features  # those with missing values, and then n_features
     cdef double[2] mean_magnitudes
+    cdef double[HISTOGRAM_WIDTH] units
     # The work in hand: a node whose rows are added up, and its sibling or NULL.
     cdef Node* pair[2]
     cdef size_t node_id
-    cdef Integers total
-    cdef bint is_packed
+    cdef bint was_packed  # the parent's histogram
     cdef uint8_t* dealt
 
     def __init__(self, Layout layout, Scorer scorer, limits, weight, Team team):
@@ -64,7 +81,6 @@ cdef class HistogramBucketer(Bucketer):
         self.first_slots = <size_t*>self.arena.take(8 * n_features)
         self.share_features()
         self.histograms = Pool(sizeof(Histogram) + 8 * HISTOGRAM_WIDTH * self.n_slots)
-        self.running = <uint64_t*>self.arena.take(8 * self.n_slots)
         self.dealt = <uint8_t*>self.arena.take(2 * n_features)
         self.tags = <uint64_t*>self.arena.take(8 * self.n_slots)
         self.gappy_features = <size_t*>self.arena.take(8 * (n_features + 1))
@@ -86,6 +102,7 @@ cdef class HistogramBucketer(Bucketer):
             self.worker_addresses[i] = <void*>worker
             worker.accumulator = Accumulator(self.layout, self.fixed_point)
             worker.scan = Scan(self.scorer, self.limits, HISTOGRAM_WIDTH)
+            worker.sums = <double*>self.arena.take(8 * (8 + HISTOGRAM_WIDTH * CUT_STRIDE)) + 8
             self.n_slots += 8
             worker.first_feature, worker.first_slot = f, self.n_slots
             while f < n_features and (
@@ -110,6 +127,8 @@ cdef class HistogramBucketer(Bucketer):
     cdef int search(self, Node* nodes, size_t start, size_t stop) except -1 nogil:
         if start == 0:
             self.fixed_point.quantise(self.mean_magnitudes[0], self.mean_magnitudes[1])
+            self.units[WEIGHT] = 1 / self.fixed_point.weight_scale / self.fixed_point.curvature_scale
+            self.units[DESCENT] = 1 / self.fixed_point.weight_scale / self.fixed_point.descent_scale
             return self.search_pair(nodes, 0, NULL) if nodes[0].wanted else 0
         cdef size_t smaller = start + (nodes[start + 1].count < nodes[start].count), node_id
         cdef Node* larger = &nodes[2 * start + 1 - smaller]
@@ -124,14 +143,11 @@ cdef class HistogramBucketer(Bucketer):
 
     cdef int search_pair(self, Node* nodes, size_t node_id, Node* sibling) except -1 nogil:
         """The sibling, if any, arrives with its parent's histogram."""
-        cdef size_t side, q
+        cdef size_t side
         self.pair[0], self.pair[1], self.node_id = &nodes[node_id], sibling, node_id
         nodes[node_id].state = self.histograms.take()
         self.team.run(accumulate_shard, <void*>self, self.team.size)
-        cdef double* totals = (<Histogram*>nodes[node_id].state).totals
-        self.add_totals(totals)
-        for q in range(HISTOGRAM_WIDTH if sibling != NULL else 0):
-            (<Histogram*>sibling.state).totals[q] -= totals[q]
+        self.add_totals()
         for side in range(1 if sibling == NULL else 2):
             if not self.feature_draw.deals_all():
                 self.deal_features(nodes, side)
@@ -140,25 +156,24 @@ cdef class HistogramBucketer(Bucketer):
             self.settle(side)
         return 0
 
-    cdef void add_totals(self, double* totals) noexcept nogil:
-        cdef Integers load = Integers(0, 0, 0)
+    cdef void add_totals(self) noexcept nogil:
+        cdef Histogram* built = <Histogram*>self.pair[0].state
+        cdef Histogram* rest
         cdef size_t i
-        self.total, self.is_packed = load, True
+        built.total, built.magnitude, built.n_slots = Integers(0, 0, 0), 0, self.n_slots
         for i in range(self.team.size):
-            self.total = plus(self.total, (<Worker>self.worker_addresses[i]).accumulator.total)
-            load = plus(load, (<Worker>self.worker_addresses[i]).accumulator.load)
-            self.is_packed &= not (<Worker>self.worker_addresses[i]).accumulator.has_spilled
-        self.is_packed &= fits_packed(load)
-        totals[COUNT] = self.total.count
-        totals[WEIGHT] = self.total.curvature * self.unit(WEIGHT)
-        totals[DESCENT] = self.total.descent * self.unit(DESCENT)
+            built.total = plus(built.total, (<Worker>self.worker_addresses[i]).accumulator.total)
+            built.magnitude += (<Worker>self.worker_addresses[i]).accumulator.magnitude
+        built.is_packed = can_pack(built)
+        if self.pair[1] != NULL:
+            rest = <Histogram*>self.pair[1].state
+            rest.total, rest.magnitude = minus(rest.total, built.total), rest.magnitude - built.magnitude
+            self.was_packed, rest.is_packed = rest.is_packed, can_pack(rest)
 
-    cdef inline double unit(self, size_t quantity) noexcept nogil:
-        if quantity == COUNT:
-            return 1
-        return 1 / self.fixed_point.weight_scale / (
-            self.fixed_point.curvature_scale if quantity == WEIGHT else self.fixed_point.descent_scale
-        )
+    cdef inline void to_doubles(self, Integers sums, double* doubles) noexcept nogil:
+        doubles[COUNT] = sums.count
+        doubles[WEIGHT] = sums.curvature * self.units[WEIGHT]
+        doubles[DESCENT] = sums.descent * self.units[DESCENT]
 
     cdef void deal_features(self, const Node* nodes, size_t side) noexcept nogil:
         cdef uint8_t* dealt = self.dealt + side * self.source.n_features
@@ -181,67 +196,38 @@ cdef class HistogramBucketer(Bucketer):
 
     cdef void run_sums(self, Worker worker, size_t own, int plane, uint64_t total) noexcept nogil:
         """Turn all shards' packed cells, or one plane of theirs, into running sums."""
-        cdef Placement placement
-        cdef uint64_t* cells
-        cdef uint64_t* others
-        cdef uint64_t* running
+        cdef uint64_t* slots = (<Histogram*>self.pair[0].state).planes + max(plane, 0) * self.n_slots
         cdef uint64_t* own_cells = self.cells_of(own, plane)
-        cdef uint64_t reached
-        cdef size_t f, shard, code
+        cdef const Placement* placements = self.layout.placements
+        cdef const size_t* first_slots = self.first_slots
+        cdef uint64_t* others
+        cdef size_t f, shard, cell
+        for shard in range(self.team.size):
+            others = self.cells_of(shard, plane)
+            for f in range(worker.first_feature, worker.stop_feature if shard != own else 0):
+                for cell in range(placements[f].first_cell, placements[f].first_cell + placements[f].n_codes):
+                    own_cells[cell], others[cell] = own_cells[cell] + others[cell], 0
         for f in range(worker.first_feature, worker.stop_feature):
-            placement = self.layout.placements[f]
-            cells, running = own_cells + placement.first_cell, self.running + self.first_slots[f]
-            for shard in range(self.team.size):
-                if shard != own:
-                    others = self.cells_of(shard, plane) + placement.first_cell
-                    for code in range(placement.n_codes):
-                        cells[code], others[code] = cells[code] + others[code], 0
-            if placement.common_code >= 0:
-                reached = 0
-                for code in range(placement.n_codes):
-                    reached += cells[code]
-                cells[placement.common_code] = total - reached
-            reached = 0
-            for code in range(placement.n_codes):
-                reached += cells[code]
-                running[code], cells[code] = reached, 0
-            running[placement.n_codes - 1] = 0
-
-    cdef inline void write_sums(
-        self, Worker worker, size_t quantity, int shift, uint64_t mask, uint64_t sign
-    ) noexcept nogil:
-        """Move one field of the running sums to the histogram, and take it from the sibling's."""
-        cdef double* sums = (<Histogram*>self.pair[0].state).sums + quantity * self.n_slots
-        cdef double* others = NULL
-        cdef const uint64_t* running = self.running
-        cdef double unit = self.unit(quantity)
-        cdef u64v field
-        cdef size_t i
-        if self.pair[1] != NULL:
-            others = (<Histogram*>self.pair[1].state).sums + quantity * self.n_slots
-        for i from worker.first_slot <= i < worker.stop_slot by LANES:
-            field = ((as_bits(load(running + i)) >> shift & mask) ^ sign) - sign
-            store(sums + i, from_integer(field) * unit)
-            if others != NULL:
-                store(others + i, load(others + i) - from_integer(field) * unit)
+            run_feature(own_cells + placements[f].first_cell, placements[f], total, slots + first_slots[f])
 
     cdef int finish_features(self, Worker worker, size_t own) except -1 nogil:
-        cdef uint64_t[3] totals = [self.total.count, self.total.curvature, self.total.descent]
-        cdef uint64_t everything = <uint64_t>-1
-        cdef size_t shard, side, plane
-        if self.is_packed:
-            self.run_sums(worker, own, -1, pack(self.total))
-            self.write_sums(worker, COUNT, 0, MAX_COUNT, 0)
-            self.write_sums(worker, WEIGHT, CURVATURE_SHIFT, MAX_CURVATURE, 0)
-            self.write_sums(worker, DESCENT, DESCENT_SHIFT, everything, MAX_DESCENT + 1)
+        cdef Histogram* built = <Histogram*>self.pair[0].state
+        cdef size_t shard, side
+        if built.is_packed:
+            self.run_sums(worker, own, -1, pack(built.total))
         else:
             for shard in range(self.team.size):
-                (<Worker>self.worker_addresses[shard]).accumulator.spill_features(
+                (<Worker>self.worker_addresses[shard]).accumulator.spill(
                     worker.first_feature, worker.stop_feature
                 )
-            for plane in range(HISTOGRAM_WIDTH):
-                self.run_sums(worker, own, plane, totals[plane])
-                self.write_sums(worker, plane, 0, everything, 0)
+            self.run_sums(worker, own, COUNT, built.total.count)
+            self.run_sums(worker, own, WEIGHT, built.total.curvature)
+            self.run_sums(worker, own, DESCENT, built.total.descent)
+        if self.pair[1] != NULL:
+            subtract(
+                <Histogram*>self.pair[1].state, self.was_packed, built, worker.first_slot,
+                worker.stop_slot,
+            )
         for side in range(2):
             worker.best[side].gain = -1
             if self.pair[side] != NULL and self.pair[side].wanted:
@@ -250,27 +236,43 @@ cdef class HistogramBucketer(Bucketer):
 
     cdef int offer_features(self, Worker worker, size_t side) except -1 nogil:
         cdef Histogram* histogram = <Histogram*>self.pair[side].state
-        cdef Cuts cuts = Cuts(&histogram.sums[0], self.tags, self.n_slots, True)
         cdef const uint8_t* dealt = self.dealt + side * self.source.n_features
         cdef const size_t* gappy = self.gappy_features
         cdef bint deals_all = self.feature_draw.deals_all()
-        cdef double[HISTOGRAM_WIDTH] missing
-        cdef size_t f, q, last
-        worker.scan.open(self.pair[side], &worker.best[side], histogram.totals, HISTOGRAM_WIDTH)
+        cdef double[HISTOGRAM_WIDTH] sums
+        cdef size_t f
+        self.to_doubles(histogram.total, sums)
+        worker.scan.open(self.pair[side], &worker.best[side], sums, HISTOGRAM_WIDTH)
         if deals_all:
-            worker.scan.offer(&cuts, worker.first_slot, worker.stop_slot)
+            self.offer_slots(worker, histogram, worker.first_slot, worker.stop_slot, NULL)
         else:
             for f in range(worker.first_feature, worker.stop_feature):
                 if dealt[f]:
-                    worker.scan.offer(&cuts, self.first_slots[f], self.last_slot(f))
+                    self.offer_slots(worker, histogram, self.first_slots[f], self.last_slot(f), NULL)
         while gappy[0] < worker.stop_feature:
             f, gappy = gappy[0], gappy + 1
             if f >= worker.first_feature and (deals_all or dealt[f]):
-                last = self.last_slot(f)
-                for q in range(HISTOGRAM_WIDTH):
-                    missing[q] = histogram.totals[q] - cuts.sums[q * self.n_slots + last - 1]
-                if missing[COUNT]:
-                    worker.scan.offer_missing_left(&cuts, self.first_slots[f], last, missing)
+                self.to_doubles(minus(histogram.total, slot_of(histogram, self.last_slot(f) - 1)), sums)
+                if sums[COUNT]:
+                    self.offer_slots(worker, histogram, self.first_slots[f], self.last_slot(f), sums)
+        return 0
+
+    cdef int offer_slots(
+        self, Worker worker, const Histogram* histogram, size_t start, size_t stop,
+        const double* missing_left,
+    ) except -1 nogil:
+        """A block at a time, so that the doubles never leave the first-level cache."""
+        cdef Cuts cuts = Cuts(worker.sums, NULL, CUT_STRIDE, True)
+        cdef size_t n
+        while start < stop:
+            n, cuts.tags = min(stop - start, <size_t>BLOCK), self.tags + start
+            (cuts.sums - 1)[0] = slot_of(histogram, start - 1).count
+            if histogram.is_packed:
+                to_cuts(histogram, start, n, self.units, cuts.sums, True)
+            else:
+                to_cuts(histogram, start, n, self.units, cuts.sums, False)
+            worker.scan.offer(&cuts, n, missing_left)
+            start += n
         return 0
 
     cdef inline size_t last_slot(self, size_t f) noexcept nogil:
@@ -281,23 +283,23 @@ cdef class HistogramBucketer(Bucketer):
         cdef Node* node = self.pair[side]
         cdef Histogram* histogram = <Histogram*>node.state
         cdef const Candidate* candidate
-        cdef const double* counts
-        cdef size_t i, f, code, last
+        cdef size_t i, f, slot, last
         for i in range(self.team.size):
             candidate = &(<Worker>self.worker_addresses[i]).best[side]
             if candidate.gain >= 0 and beats(candidate.gain, candidate.tag, &node.best, node.key):
                 node.best = candidate[0]
-        node.weight = histogram.totals[WEIGHT]
+        node.weight = histogram.total.curvature * self.units[WEIGHT]
         if node.best.gain >= 0:
-            f, code = feature_of(node.best.tag), <uint32_t>node.best.tag
-            counts, last = histogram.sums + self.first_slots[f], self.layout.placements[f].n_codes - 1
-            while code < last and counts[code] == counts[<uint32_t>node.best.tag]:
-                code += 1
+            f = feature_of(node.best.tag)
+            slot, last = self.first_slots[f] + <uint32_t>node.best.tag, self.last_slot(f)
+            while slot + 1 < last and slot_of(histogram, slot + 1).count == slot_of(histogram, slot).count:
+                slot += 1
             self.place_threshold(
-                node, code, self.source.features[f].has_missing and counts[last - 1] < node.count
+                node, slot + 1 - self.first_slots[f],
+                self.source.features[f].has_missing and slot_of(histogram, last - 1).count < node.count,
             )
         # This also bounds the memory of all histograms by a multiple of the data's.
-        if node.count * self.layout.adds_per_row < 2 * self.n_slots:
+        if node.count * self.layout.adds_per_row < self.n_slots:
             self.retire(node)
             node.state = NULL
 

@@ -13,15 +13,15 @@ cdef class OrderedBucketer(RowBucketer):
     cdef object rank_array
     cdef const uint32_t* ranks  # of each output's first statistic, among all rows
     cdef fk_rows* views  # the node's rows as the criterion sees them, for each output
-    cdef uint32_t* places  # where each of the node's rows stands in each view
-    cdef uint32_t* sequence
+    cdef uint32_t* places  # by output and row: where it stands in the view
     cdef uint32_t* order
     cdef double* results
     cdef Growable description_memory
     cdef size_t n_values
 
-    def __init__(self, Source source, Scorer scorer, limits, statistics):
-        super().__init__(source, scorer, limits, statistics, ORDERED_WIDTH)
+    def __init__(self, Presorted presorted, Scorer scorer, limits, statistics):
+        cdef Source source = presorted.source
+        super().__init__(presorted, scorer, limits, statistics, ORDERED_WIDTH)
         cdef size_t stride = source.n_rows + FK_PADDING, output
         cdef void* scratch = self.arena.take(scorer.table.scratch_per_row * stride)
         cdef double* rows
@@ -33,7 +33,6 @@ cdef class OrderedBucketer(RowBucketer):
             rows = <double*>self.arena.take(8 * (1 + n_statistics) * stride)
             self.views[output] = fk_rows(0, n_statistics, stride, rows, rows + stride, scratch)
         self.places = <uint32_t*>self.arena.take(4 * self.n_outputs * source.n_rows)
-        self.sequence = <uint32_t*>self.arena.take(4 * source.n_rows)
         self.order = <uint32_t*>self.arena.take(4 * source.n_rows)
         self.results = <double*>self.arena.take(8 * 4 * stride)
 
@@ -49,17 +48,17 @@ cdef class OrderedBucketer(RowBucketer):
         cdef double* description = <double*>self.description_memory.reserve(
             8 * (node_id + 1) * self.n_outputs * size
         ) + node_id * self.n_outputs * size
-        cdef const uint64_t* items
+        cdef const uint32_t* by_rank
         cdef fk_rows* view
         cdef KeyRange span
         for output in range(self.n_outputs):
             span = gather_codes(self.ranks + output * n_rows, self.rows, self.n, self.keys)
-            items = self.sorter.sort(self.keys, self.n, span.low, span.high)
+            by_rank = self.sorter.sort(self.keys, self.rows, self.n, span).rows
             view = &self.views[output]
             view.n = self.n
             for i in range(self.n):
-                row = self.rows[position_of(items[i])]
-                self.places[output * n_rows + position_of(items[i])] = i
+                row = by_rank[i]
+                self.places[output * n_rows + row] = i
                 (<double*>view.weight)[i] = self.weight[row]
                 for s in range(view.n_statistics):
                     (<double*>view.statistics)[s * view.stride + i] = (
@@ -74,17 +73,12 @@ cdef class OrderedBucketer(RowBucketer):
             self.totals[WEIGHT] += self.weight[self.rows[i]]
         return 0
 
-    cdef int bucket(self, size_t feature, KeyRange span, uint32_t missing_key) except -1 nogil:
-        cdef const uint64_t* items = self.sorter.sort(self.keys, self.n, span.low, span.high)
-        cdef size_t n_missing = 0
-        while key_of(items[self.n - 1 - n_missing]) == missing_key:
-            n_missing += 1
-        self.cut_sequence(feature, items, 0)
-        return self.cut_sequence(feature, items, n_missing) if n_missing else 0
+    cdef int bucket_sorted(self, size_t feature, Sorted order, uint32_t missing_key) except -1 nogil:
+        cdef size_t n_missing = count_last(order.keys, self.n, missing_key)
+        self.cut_sequence(feature, order, 0)
+        return self.cut_sequence(feature, order, n_missing) if n_missing else 0
 
-    cdef int cut_sequence(
-        self, size_t feature, const uint64_t* items, size_t n_moved
-    ) except -1 nogil:
+    cdef int cut_sequence(self, size_t feature, Sorted order, size_t n_moved) except -1 nogil:
         """Offer the cuts between sorted rows, after moving the last few, if any, to the front."""
         cdef size_t n = self.n, stride = self.views[0].stride, output, i
         cdef double* gains = self.results
@@ -93,13 +87,14 @@ cdef class OrderedBucketer(RowBucketer):
         cdef double* right_values = gains + 3 * stride
         cdef bint constrained = self.scan.monotone != NULL
         cdef uint64_t tag = make_tag(feature, 0) | <uint64_t>(n_moved > 0) << MISSING_LEFT_BIT
+        cdef const uint32_t* places
         cdef double weight = 0
         cdef double* cut
-        for i in range(n):
-            self.sequence[i] = position_of(items[i - n_moved if i >= n_moved else n - n_moved + i])
+        cdef uint64_t* tags
         for output in range(self.n_outputs):
+            places = self.places + output * self.source.n_rows
             for i in range(n):
-                self.order[i] = self.places[output * self.source.n_rows + self.sequence[i]]
+                self.order[i] = places[order.rows[i - n_moved if i >= n_moved else n - n_moved + i]]
             self.scorer.check(self.scorer.table.cut_gains(
                 self.scorer.parameters, &self.views[output], self.order,
                 more_gains if output else gains,
@@ -108,18 +103,14 @@ cdef class OrderedBucketer(RowBucketer):
             for i in range(n - 1 if output else 0):
                 gains[i] += more_gains[i]
         for i in range(n - 1):
-            weight += self.weight[self.rows[self.sequence[i]]]
-            if i < n_moved or self.keys[self.sequence[i]] == self.keys[self.sequence[i + 1]]:
-                continue
-            if self.n_cuts == WINDOW:
-                self.drain(NULL)
-            cut = self.cuts.sums + self.n_cuts
-            cut[COUNT * CUT_STRIDE], cut[WEIGHT * CUT_STRIDE] = i + 1, weight
-            cut[CUT_GAIN * CUT_STRIDE] = gains[i] / self.n_outputs
-            cut[LEFT_VALUE * CUT_STRIDE] = left_values[i]
-            cut[RIGHT_VALUE * CUT_STRIDE] = right_values[i]
-            self.cuts.tags[self.n_cuts] = tag + self.keys[self.sequence[i]]
-            self.n_cuts += 1
+            weight += self.views[self.n_outputs - 1].weight[self.order[i]]
+            if i >= n_moved and order.keys[i - n_moved] != order.keys[i - n_moved + 1]:
+                self.take_slots(1, NULL, &cut, &tags)
+                cut[COUNT * CUT_STRIDE], cut[WEIGHT * CUT_STRIDE] = i + 1, weight
+                cut[CUT_GAIN * CUT_STRIDE] = gains[i] / self.n_outputs
+                cut[LEFT_VALUE * CUT_STRIDE] = left_values[i]
+                cut[RIGHT_VALUE * CUT_STRIDE] = right_values[i]
+                tags[0] = tag + order.keys[i - n_moved]
         return 0
 
     cdef object describe(self, node_ids):

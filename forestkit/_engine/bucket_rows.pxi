@@ -8,28 +8,17 @@ from libc.string cimport memcpy, memset
 
 from forestkit._native._team cimport Team
 
-cdef enum:
-    WINDOW = 256  # cuts gathered before the scan sees them
-    CUT_STRIDE = WINDOW + 8
-
 # With random thresholds, a feature's rows are bucketed under these keys instead of their codes.
 cdef enum:
     BELOW, ABOVE, ABSENT
 
-cdef struct KeyRange:
-    uint32_t low, high
 
-
-cdef inline KeyRange gather_codes(
-    const Code* codes, const uint32_t* rows, size_t n, uint32_t* keys
-) noexcept nogil:
-    cdef uint32_t low = UINT32_MAX, high = 0, key
-    cdef size_t i
-    for i in range(n):
-        key = codes[rows[i]]
-        keys[i] = key
-        low, high = min(low, key), max(high, key)
-    return KeyRange(low, high)
+cdef inline size_t count_last(const uint32_t* keys, size_t n, uint32_t key) noexcept nogil:
+    """How often a key ends a sorted list, which holds others too."""
+    cdef size_t count = 0
+    while keys[n - 1 - count] == key:
+        count += 1
+    return count
 
 
 cdef class RowBucketer(Bucketer):
@@ -40,6 +29,7 @@ cdef class RowBucketer(Bucketer):
 
     cdef Scan scan
     cdef Sorter sorter
+    cdef SortedLists sorted_lists
     cdef Pool constants
     cdef bint random_thresholds
     cdef object statistics, weight_array
@@ -53,12 +43,14 @@ cdef class RowBucketer(Bucketer):
     # The node in hand.
     cdef const uint32_t* rows
     cdef uint32_t* keys
-    cdef size_t n, width
+    cdef size_t start, n, width
     cdef double* totals
 
-    def __init__(self, Source source, Scorer scorer, limits, statistics, size_t max_width):
+    def __init__(self, Presorted presorted, Scorer scorer, limits, statistics, size_t max_width):
+        cdef Source source = presorted.source
         super().__init__(source, scorer, limits, Team(1))
         self.scan, self.sorter = Scan(scorer, limits, max_width), Sorter(source.n_rows)
+        self.sorted_lists = SortedLists(presorted)
         self.constants = Pool((source.n_features + 7) // 8)
         self.random_thresholds = limits.random_thresholds
         self.max_batch = 4096 if scorer.in_numpy and not scorer.is_ordered else 1
@@ -86,12 +78,18 @@ cdef class RowBucketer(Bucketer):
 
     cdef int bucket(self, size_t feature, KeyRange span, uint32_t missing_key) except -1 nogil:
         """Offer the cuts between the keys, or leave them in `cuts`."""
+        return self.bucket_sorted(
+            feature, self.sorter.sort(self.keys, self.rows, self.n, span), missing_key
+        )
+
+    cdef int bucket_sorted(self, size_t feature, Sorted order, uint32_t missing_key) except -1 nogil:
+        """The same, for rows that are in order already."""
         with gil:
             raise NotImplementedError
 
     cdef inline void select_rows(self, size_t node_id) noexcept nogil:
         cdef Span span = self.row_sets.span(node_id, 0)
-        self.rows, self.n = self.row_sets.rows + span.start, span.stop - span.start
+        self.rows, self.start, self.n = self.row_sets.rows + span.start, span.start, span.stop - span.start
 
     cdef inline bint is_pure(self) noexcept nogil:
         cdef size_t n_rows = self.source.n_rows, s, i
@@ -107,13 +105,16 @@ cdef class RowBucketer(Bucketer):
                     return False
         return True
 
+    cdef inline bint is_sorted(self, size_t f) noexcept nogil:
+        return self.sorted_lists.lists[f].keys != NULL and self.sorted_lists.serves(self.n)
+
     cdef inline KeyRange gather_keys(self, size_t f) noexcept nogil:
-        cdef const Feature* feature = &self.source.features[f]
-        if feature.code_size == 1:
-            return gather_codes(<uint8_t*>feature.codes, self.rows, self.n, self.keys)
-        if feature.code_size == 2:
-            return gather_codes(<uint16_t*>feature.codes, self.rows, self.n, self.keys)
-        return gather_codes(<uint32_t*>feature.codes, self.rows, self.n, self.keys)
+        """Find the node's range of codes; unless its rows are in order, put the codes in `keys`."""
+        cdef const uint32_t* keys
+        if self.is_sorted(f):
+            keys = self.sorted_lists.of_node(f, self.start).keys
+            return KeyRange(keys[0], keys[self.n - 1])
+        return gather_keys(&self.source.features[f], self.rows, self.n, self.keys)
 
     cdef int search(self, Node* nodes, size_t start, size_t stop) except -1 nogil:
         cdef size_t node_id
@@ -121,6 +122,8 @@ cdef class RowBucketer(Bucketer):
         for node_id in range(start, stop):
             node = &nodes[node_id]
             self.select_rows(node_id)
+            if node_id == 0 and self.sorted_lists.serves(self.n):
+                self.sorted_lists.fill_root(self.rows, self.n)
             node.wanted = node.wanted and not self.is_pure()
             if node.wanted or self.scorer.is_ordered:
                 self.load_node(node, node_id)
@@ -148,7 +151,7 @@ cdef class RowBucketer(Bucketer):
             if f < 0:
                 break
             n_dealt += 1
-            if constant[f >> 3] >> (f & 7) & 1:
+            if has_bit(constant, f):
                 continue
             if only_one and chosen >= 0 and draw(node.key, TIE, f) > draw(node.key, TIE, chosen):
                 continue
@@ -168,6 +171,8 @@ cdef class RowBucketer(Bucketer):
         cdef uint32_t* keys = self.keys
         cdef double threshold
         cdef size_t i
+        if self.is_sorted(f):
+            return self.bucket_sorted(f, self.sorted_lists.of_node(f, self.start), missing_code)
         if not self.random_thresholds:
             return self.bucket(f, span, missing_code)
         cut = self.draw_cut(node, f, span, &threshold)
@@ -194,13 +199,23 @@ cdef class RowBucketer(Bucketer):
             threshold[0] = least
         return last_code_within(feature.bounds, span.low, high, threshold[0])
 
+    cdef inline Py_ssize_t take_slots(
+        self, size_t wanted, const double* missing, double** sums, uint64_t** tags
+    ) except -1 nogil:
+        """Hand out the next slots of `cuts`, or as many as are free."""
+        if self.n_cuts == BLOCK:
+            self.drain(missing)
+        sums[0], tags[0] = self.cuts.sums + self.n_cuts, self.cuts.tags + self.n_cuts
+        wanted = min(wanted, BLOCK - self.n_cuts)
+        self.n_cuts += wanted
+        return wanted
+
     cdef inline int drain(self, const double* missing) except -1 nogil:
         """Offer the gathered cuts; if `missing` holds sums, also with those on the left."""
-        self.scan.offer(&self.cuts, 0, self.n_cuts)
-        if missing != NULL:
-            self.scan.offer_missing_left(&self.cuts, 0, self.n_cuts, missing)
+        cdef size_t n_cuts = self.n_cuts
         self.n_cuts = 0
-        return 0
+        self.scan.offer(&self.cuts, n_cuts)
+        return 0 if missing == NULL else self.scan.offer(&self.cuts, n_cuts, missing)
 
     cdef void prepare_split(self, Node* node, size_t node_id) noexcept nogil:
         cdef size_t f = feature_of(node.best.tag), i
@@ -210,6 +225,8 @@ cdef class RowBucketer(Bucketer):
         cdef double threshold = 0
         self.select_rows(node_id)
         cdef KeyRange span = self.gather_keys(f)
+        if self.is_sorted(f):
+            keys = self.sorted_lists.of_node(f, self.start).keys
         if self.random_thresholds:
             code = self.draw_cut(node, f, span, &threshold) if code == BELOW else missing_code - 1
             node.best.tag = node.best.tag >> 32 << 32 | code
@@ -218,6 +235,14 @@ cdef class RowBucketer(Bucketer):
         self.place_threshold(node, code + 1 + gap, span.high == missing_code)
         if self.random_thresholds and code + 1 + gap != missing_code:
             node.cut, node.threshold = code, threshold
+
+    cdef void follow_split(self, const Node* nodes, size_t node_id) noexcept nogil:
+        cdef const Node* left = &nodes[nodes[node_id].left]
+        cdef const Node* right = left + 1
+        if self.sorted_lists.serves(max(left.count * left.wanted, right.count * right.wanted)):
+            self.sorted_lists.divide(
+                self.rows, self.start, left.count, self.n, <uint8_t*>nodes[node_id].state
+            )
 
     cdef void retire(self, Node* node) noexcept nogil:
         self.constants.give(node.state)

@@ -1,51 +1,73 @@
 # Running sums of a criterion's statistics: by counting where codes are dense, else by sorting.
+#
+# Nearly all nodes are narrow: a pair of numbers says what a row adds, be it a weight and one
+# statistic, or the weights of two classes. Those are summed four rows to a vector.
 
 import numpy as np
 
 cimport cython
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport int32_t, uint32_t, uint64_t
 from libc.string cimport memset
 
-from forestkit._native.vector cimport f64x4, lane4, make_f64x4
+from forestkit._native.quad cimport (
+    f64x2, f64x4, first_of_pairs, join_pairs, keep_where_changes, keep_where_positive, make_f64x2,
+    make_f64x4, pair_lane, second_of_pairs, store_tags,
+)
 
 cdef enum:
     TABLE_DOUBLES = 1 << 17
-    NARROW = 4  # up to this width, a row's count, weight and statistics are one vector
 
 # What a row of a wide node adds to one of the sums.
 cdef struct Entry:
     double amount
     size_t quantity
 
+cdef struct Quads:
+    f64x4 first, second
 
-cdef inline void write_narrow(double* sums, size_t stride, f64x4 row, size_t width) noexcept nogil:
-    cdef size_t q
-    for q in range(width):
-        sums[q * stride] = lane4(row, q)
+
+cdef inline Quads run_pairs(f64x2* running, f64x2 a, f64x2 b, f64x2 c, f64x2 d) noexcept nogil:
+    """Continue a running sum over four pairs, of which only the last add waits for the previous."""
+    cdef f64x2 ab = a + b, before = running[0]
+    running[0] = before + (ab + (c + d))
+    cdef f64x4 even = join_pairs(before + a, before + (ab + c))
+    cdef f64x4 odd = join_pairs(before + ab, running[0])
+    return Quads(first_of_pairs(even, odd), second_of_pairs(even, odd))
+
+
+cdef inline void write_quads(double* sums, f64x4 counts, Quads quads, bint classes) noexcept nogil:
+    (<f64x4*>(sums + COUNT * CUT_STRIDE))[0] = counts
+    sums += WEIGHT * CUT_STRIDE
+    if classes:
+        (<f64x4*>sums)[0] = quads.first + quads.second
+        sums += CUT_STRIDE
+    (<f64x4*>sums)[0] = quads.first
+    (<f64x4*>(sums + CUT_STRIDE))[0] = quads.second
 
 
 @cython.final
 cdef class SumBucketer(RowBucketer):
+    cdef size_t full_width
     cdef size_t n_entries  # of each row: one for each output if one-hot, else each statistic read
     cdef size_t* read_statistics
     cdef size_t* output_starts
-    cdef bint renumbers
+    cdef bint renumbers, is_narrow
     cdef uint32_t* quantity_of_class
     cdef uint32_t* present_classes
-    cdef f64x4* records
-    cdef Entry* entries
+    cdef f64x2* pairs  # by row
+    cdef Entry* entries  # by row
     cdef double* table
     cdef double* running
     cdef double* missing
-    cdef size_t full_width
 
-    def __init__(self, Source source, Scorer scorer, limits, statistics):
+    def __init__(self, Presorted presorted, Scorer scorer, limits, statistics):
+        cdef size_t n_rows = presorted.source.n_rows
         one_hot = statistics.hot is not None
         limit = scorer.n_gain_statistics if limits.monotone is None and not one_hot else None
         starts = statistics.starts.tolist()
         read = [range(start, stop)[:limit] for start, stop in zip(starts, starts[1:])]
         self.full_width = FIRST_STATISTIC + sum(map(len, read))
-        super().__init__(source, scorer, limits, statistics, max(self.full_width, <size_t>NARROW))
+        super().__init__(presorted, scorer, limits, statistics, self.full_width)
         self.n_entries = self.n_outputs if one_hot else self.full_width - FIRST_STATISTIC
         self.read_statistics = <size_t*>self.arena.take(8 * self.full_width)
         self.output_starts = <size_t*>self.arena.take(8 * (self.n_outputs + 1))
@@ -59,17 +81,14 @@ cdef class SumBucketer(RowBucketer):
             # Rounding must not make a class's share negative.
             self.scan.least_sum = 0
         self.renumbers = (
-            one_hot and self.n_outputs == 1 and self.full_width > NARROW and scorer.is_symmetric
-            and not scorer.in_numpy
+            one_hot and self.n_outputs == 1 and self.full_width > FIRST_STATISTIC + 2
+            and scorer.is_symmetric and not scorer.in_numpy
         )
         self.quantity_of_class = <uint32_t*>self.arena.take(4 * self.full_width)
         self.present_classes = <uint32_t*>self.arena.take(4 * self.full_width)
-        self.records = <f64x4*>self.arena.take(sizeof(f64x4) * source.n_rows)
-        if self.full_width > NARROW:
-            self.entries = <Entry*>self.arena.take(
-                sizeof(Entry) * (self.n_entries + 1) * source.n_rows
-            )
-        self.table = <double*>self.arena.take(8 * TABLE_DOUBLES)
+        self.pairs = <f64x2*>self.arena.take(sizeof(f64x2) * n_rows)
+        self.entries = <Entry*>self.arena.take(sizeof(Entry) * self.n_entries * n_rows)
+        self.table = <double*>self.arena.take(8 * TABLE_DOUBLES + 4 * sizeof(f64x4))
         self.running = <double*>self.arena.take(8 * self.full_width)
         self.missing = <double*>self.arena.take(8 * self.full_width)
 
@@ -94,18 +113,20 @@ cdef class SumBucketer(RowBucketer):
                         leaf[(1 + s) * n_leaves] += self.weight[row] * self.values[s * n_rows + row]
         return result
 
-    cdef int load_node(self, Node* _node, size_t _node_id) except -1 nogil:
+    cdef int load_node(self, Node* node, size_t _node_id) except -1 nogil:
         cdef size_t i
         self.width = self.full_width
         if self.renumbers:
             self.renumber_classes()
-        if self.width <= NARROW:
-            self.load_records()
-        else:
-            self.load_entries()
-        if self.renumbers:
-            for i in range(FIRST_STATISTIC, self.width):
-                self.quantity_of_class[self.present_classes[i]] = 0
+        self.is_narrow = self.n_entries == 1 and self.width == FIRST_STATISTIC + 1 + (self.hot != NULL)
+        if node.depth == 0 or self.renumbers:
+            if self.is_narrow:
+                self.load_pairs()
+            else:
+                self.load_entries()
+        self.sum_rows(self.rows, self.n, self.totals)
+        for i in range(FIRST_STATISTIC, self.width if self.renumbers else 0):
+            self.quantity_of_class[self.present_classes[i]] = 0
         return 0
 
     cdef inline void renumber_classes(self) noexcept nogil:
@@ -118,149 +139,176 @@ cdef class SumBucketer(RowBucketer):
                 width += 1
         self.width = width
 
-    cdef inline void load_records(self) noexcept nogil:
-        cdef const uint32_t* rows = self.rows
-        cdef const double* weights = self.weight
-        cdef const double* first
-        cdef const double* second
-        cdef f64x4* records = self.records
-        cdef f64x4 total = make_f64x4(0, 0, 0, 0)
-        cdef f64x4[2] one_hot
-        cdef double weight
+    cdef void load_pairs(self) noexcept nogil:
+        cdef f64x2[2] one_hot
+        cdef const double* statistic
+        cdef int32_t first_class = self.present_classes[FIRST_STATISTIC]
         cdef size_t i, row
-        cdef int first_class = self.present_classes[FIRST_STATISTIC]
         if self.hot != NULL:
-            one_hot[0], one_hot[1] = make_f64x4(0, 1, 1, 0), make_f64x4(0, 1, 0, 1)
+            one_hot[0], one_hot[1] = make_f64x2(1, 0), make_f64x2(0, 1)
             for i in range(self.n):
-                row = rows[i]
-                records[i] = (
-                    one_hot[self.hot[row] != first_class] * weights[row] + make_f64x4(1, 0, 0, 0)
-                )
-                total += records[i]
+                row = self.rows[i]
+                self.pairs[row] = one_hot[self.hot[row] != first_class] * self.weight[row]
         else:
-            first = self.values + self.read_statistics[FIRST_STATISTIC] * self.source.n_rows
-            second = self.values + self.read_statistics[self.width - 1] * self.source.n_rows
+            statistic = self.values + self.read_statistics[FIRST_STATISTIC] * self.source.n_rows
             for i in range(self.n):
-                row = rows[i]
-                weight = weights[row]
-                records[i] = make_f64x4(1, weight, weight * first[row], weight * second[row])
-                total += records[i]
-        (<f64x4*>self.totals)[0] = total
+                row = self.rows[i]
+                self.pairs[row] = make_f64x2(1, statistic[row]) * self.weight[row]
 
     cdef void load_entries(self) noexcept nogil:
-        cdef size_t n_rows = self.source.n_rows, i, e, row, label
-        cdef Entry* entry = self.entries
+        cdef size_t n_rows = self.source.n_rows, i, e, row, s
+        cdef Entry* entry
         cdef double weight
-        memset(self.totals, 0, 8 * self.width)
         for i in range(self.n):
             row = self.rows[i]
-            weight = self.weight[row]
-            entry[0] = Entry(weight, WEIGHT)
+            entry, weight = self.entries + row * self.n_entries, self.weight[row]
             for e in range(self.n_entries):
                 if self.hot == NULL:
-                    label = self.read_statistics[FIRST_STATISTIC + e]
-                    entry[1 + e] = Entry(weight * self.values[label * n_rows + row], FIRST_STATISTIC + e)
+                    s = self.read_statistics[FIRST_STATISTIC + e]
+                    entry[e] = Entry(weight * self.values[s * n_rows + row], FIRST_STATISTIC + e)
                 elif self.renumbers:
-                    entry[1 + e] = Entry(weight, self.quantity_of_class[self.hot[row]])
+                    entry[e] = Entry(weight, self.quantity_of_class[self.hot[row]])
                 else:
-                    entry[1 + e] = Entry(weight, FIRST_STATISTIC + self.hot[e * n_rows + row])
-            entry += self.n_entries + 1
-            self.add_wide(self.totals, i)
+                    entry[e] = Entry(weight, FIRST_STATISTIC + self.hot[e * n_rows + row])
 
-    cdef inline void add_wide(self, double* sums, size_t i) noexcept nogil:
-        cdef const Entry* entry = self.entries + i * (self.n_entries + 1)
+    cdef inline void add_entries(self, double* sums, size_t row) noexcept nogil:
+        cdef const Entry* entry = self.entries + row * self.n_entries
         cdef size_t e
-        sums[COUNT] += 1
-        sums[WEIGHT] += entry[0].amount
-        for e in range(1, self.n_entries + 1):
+        sums[entry[0].quantity] += entry[0].amount
+        for e in range(1, self.n_entries):
             sums[entry[e].quantity] += entry[e].amount
 
-    cdef int bucket(self, size_t feature, KeyRange span, uint32_t missing_key) except -1 nogil:
-        cdef size_t n_keys = <size_t>span.high - span.low + 1
-        cdef bint counts = (
-            n_keys <= 2 * self.n + 2 and n_keys * max(self.width, <size_t>NARROW) <= TABLE_DOUBLES
-        )
-        cdef const double* missing = NULL
-        cdef uint64_t tag = make_tag(feature, 0)
-        if span.high == missing_key:
-            self.drain(NULL)
-            missing = self.sum_missing(missing_key)
-        if self.width > NARROW:
-            self.bucket_wide(tag, span, counts, missing)
-        elif self.width == NARROW:
-            self.bucket_narrow(tag, span, counts, missing, NARROW)
+    cdef inline void sum_rows(self, const uint32_t* rows, size_t n, double* sums) noexcept nogil:
+        cdef f64x2 total = make_f64x2(0, 0)
+        cdef double weight = 0
+        cdef size_t i
+        if self.is_narrow:
+            for i in range(n):
+                total += self.pairs[rows[i]]
+            sums[self.width - 2], sums[self.width - 1] = pair_lane(total, 0), pair_lane(total, 1)
+            weight = pair_lane(total, 0) + (pair_lane(total, 1) if self.hot != NULL else 0)
         else:
-            self.bucket_narrow(tag, span, counts, missing, NARROW - 1)
+            memset(sums, 0, 8 * self.width)
+            for i in range(n):
+                weight += self.weight[rows[i]]
+                self.add_entries(sums, rows[i])
+        sums[COUNT], sums[WEIGHT] = n, weight
+
+    cdef int bucket(self, size_t feature, KeyRange span, uint32_t missing_key) except -1 nogil:
+        cdef size_t n_keys = <size_t>span.high - span.low + 1, n_missing = 0, i
+        cdef const double* missing = NULL
+        cdef uint32_t* missing_rows = self.sorter.ranks
+        if n_keys > self.n + 2 or n_keys * max(self.width, <size_t>4) > TABLE_DOUBLES:
+            return RowBucketer.bucket(self, feature, span, missing_key)
+        if span.high == missing_key:
+            for i in range(self.n):
+                missing_rows[n_missing] = self.rows[i]
+                n_missing += self.keys[i] == missing_key
+            missing = self.begin_missing(missing_rows, n_missing)
+        if not self.is_narrow:
+            self.count_wide(make_tag(feature, 0), span, missing)
+        elif self.hot != NULL:
+            self.count_narrow(make_tag(feature, 0), span, missing, True)
+        else:
+            self.count_narrow(make_tag(feature, 0), span, missing, False)
         return 0 if missing == NULL else self.drain(missing)
 
-    cdef const double* sum_missing(self, uint32_t missing_key) noexcept nogil:
-        cdef size_t i
-        memset(self.missing, 0, 8 * max(self.width, <size_t>NARROW))
-        for i in range(self.n):
-            if self.keys[i] == missing_key:
-                if self.width > NARROW:
-                    self.add_wide(self.missing, i)
-                else:
-                    (<f64x4*>self.missing)[0] += self.records[i]
+    cdef int bucket_sorted(self, size_t feature, Sorted order, uint32_t missing_key) except -1 nogil:
+        cdef size_t n_missing = count_last(order.keys, self.n, missing_key)
+        cdef const double* missing = NULL
+        if n_missing:
+            missing = self.begin_missing(order.rows + self.n - n_missing, n_missing)
+        if not self.is_narrow:
+            self.run_wide(make_tag(feature, 0), order, missing)
+        elif self.hot != NULL:
+            self.run_narrow(make_tag(feature, 0), order, missing, True)
+        else:
+            self.run_narrow(make_tag(feature, 0), order, missing, False)
+        return 0 if missing == NULL else self.drain(missing)
+
+    cdef const double* begin_missing(self, const uint32_t* rows, size_t n) except NULL nogil:
+        """The next cuts are offered with these rows on either side, so the earlier ones go first."""
+        self.drain(NULL)
+        self.sum_rows(rows, n, self.missing)
         return self.missing
 
-    cdef inline int bucket_narrow(
-        self, uint64_t tag, KeyRange span, bint counts, const double* missing, size_t width
+    cdef inline int run_narrow(
+        self, uint64_t tag, Sorted order, const double* missing, bint classes
     ) except -1 nogil:
-        cdef const f64x4* records = self.records
-        cdef const uint32_t* keys = self.keys
-        cdef const uint64_t* items = NULL
-        cdef f64x4* table = <f64x4*>self.table
-        cdef double* sums = self.cuts.sums
-        cdef uint64_t* tags = self.cuts.tags
-        cdef f64x4 zero = make_f64x4(0, 0, 0, 0), running = zero, bucket
-        cdef size_t i, start = 0, stop, n_cuts, n_steps
-        if counts:
-            for i in range(self.n):
-                table[keys[i] - span.low] += records[i]
-            n_steps = span.high - span.low
-            table[n_steps] = zero
-        else:
-            items, n_steps = self.sorter.sort(keys, self.n, span.low, span.high), self.n - 1
-        # Each step writes a cut, which is kept only where a key ends: there is no branch to miss.
-        while start < n_steps:
-            if self.n_cuts > WINDOW - 32:
-                self.drain(missing)
-            n_cuts = self.n_cuts
-            stop = min(n_steps, start + WINDOW - n_cuts)
-            if counts:
-                for i in range(start, stop):
-                    bucket, table[i] = table[i], zero
-                    running += bucket
-                    write_narrow(sums + n_cuts, CUT_STRIDE, running, width)
-                    tags[n_cuts] = tag + span.low + i
-                    n_cuts += lane4(bucket, COUNT) > 0
-            else:
-                for i in range(start, stop):
-                    running += records[position_of(items[i])]
-                    write_narrow(sums + n_cuts, CUT_STRIDE, running, width)
-                    tags[n_cuts] = tag + key_of(items[i])
-                    n_cuts += key_of(items[i]) != key_of(items[i + 1])
-            self.n_cuts, start = n_cuts, stop
+        """A slot for every row. Those past the end count too many rows for the scan to allow."""
+        cdef const f64x2* pairs = self.pairs
+        cdef const uint32_t* rows = order.rows
+        cdef f64x2 running = make_f64x2(0, 0)
+        cdef f64x4 counts = make_f64x4(1, 2, 3, 4)
+        cdef size_t i = 0, stop
+        cdef double* sums
+        cdef uint64_t* tags
+        cdef Quads quads
+        while i < self.n - 1:
+            stop = i + self.take_slots(round_up(self.n - 1 - i, 4), missing, &sums, &tags)
+            while i < stop:
+                quads = run_pairs(
+                    &running, pairs[rows[i]], pairs[rows[i + 1]], pairs[rows[i + 2]], pairs[rows[i + 3]]
+                )
+                write_quads(sums, keep_where_changes(counts, order.keys + i), quads, classes)
+                store_tags(tags, order.keys + i, tag)
+                counts, sums, tags, i = counts + 4.0, sums + 4, tags + 4, i + 4
         return 0
 
-    cdef int bucket_wide(
-        self, uint64_t tag, KeyRange span, bint counts, const double* missing
+    cdef inline int count_narrow(
+        self, uint64_t tag, KeyRange span, const double* missing, bint classes
     ) except -1 nogil:
+        """A slot for every key. A bucket of the table holds a pair, and a count twice."""
+        cdef const f64x2* pairs = self.pairs
+        cdef const uint32_t* keys = self.keys
+        cdef const uint32_t* rows = self.rows
+        cdef f64x4* table = <f64x4*>self.table
+        cdef f64x2* halves = <f64x2*>table
+        cdef f64x2 running = make_f64x2(0, 0), reached = running, one = make_f64x2(1, 1)
+        cdef f64x4 own
+        cdef size_t i, j, stop, n_cuts = span.high - span.low
+        cdef double* sums
+        cdef uint64_t* tags
+        cdef Quads quads, counts
+        for i in range(self.n):
+            table[keys[i] - span.low] += join_pairs(pairs[rows[i]], one)
+        i = 0
+        while i < n_cuts:
+            stop = i + self.take_slots(round_up(n_cuts - i, 4), missing, &sums, &tags)
+            while i < stop:
+                quads = run_pairs(&running, halves[0], halves[2], halves[4], halves[6])
+                counts = run_pairs(&reached, halves[1], halves[3], halves[5], halves[7])
+                own = first_of_pairs(join_pairs(halves[1], halves[5]), join_pairs(halves[3], halves[7]))
+                write_quads(sums, keep_where_positive(counts.first, own), quads, classes)
+                for j in range(4):
+                    tags[j], table[i + j] = tag + span.low + i + j, make_f64x4(0, 0, 0, 0)
+                halves, sums, tags, i = halves + 8, sums + 4, tags + 4, i + 4
+        table[n_cuts] = make_f64x4(0, 0, 0, 0)
+        return 0
+
+    cdef int run_wide(self, uint64_t tag, Sorted order, const double* missing) except -1 nogil:
+        cdef double* running = self.running
+        cdef double weight = 0
+        cdef size_t i
+        memset(running, 0, 8 * self.width)
+        for i in range(self.n - 1):
+            weight += self.weight[order.rows[i]]
+            self.add_entries(running, order.rows[i])
+            if order.keys[i] != order.keys[i + 1]:
+                running[COUNT], running[WEIGHT] = <Py_ssize_t>i + 1, weight
+                self.append_wide(tag + order.keys[i], missing)
+        return 0
+
+    cdef int count_wide(self, uint64_t tag, KeyRange span, const double* missing) except -1 nogil:
         cdef size_t width = self.width, i, q
         cdef double* running = self.running
-        cdef double* bucket = self.table
-        cdef const uint64_t* items
+        cdef double* bucket
         memset(running, 0, 8 * width)
-        if not counts:
-            items = self.sorter.sort(self.keys, self.n, span.low, span.high)
-            for i in range(self.n - 1):
-                self.add_wide(running, position_of(items[i]))
-                if key_of(items[i]) != key_of(items[i + 1]):
-                    self.append_wide(tag + key_of(items[i]), missing)
-            return 0
         for i in range(self.n):
-            self.add_wide(self.table + (self.keys[i] - span.low) * width, i)
+            bucket = self.table + (self.keys[i] - span.low) * width
+            (<f64x2*>bucket)[0] += make_f64x2(1, self.weight[self.rows[i]])
+            self.add_entries(bucket, self.rows[i])
+        bucket = self.table
         for i in range(span.low, span.high):
             if bucket[COUNT]:
                 for q in range(width):
@@ -271,13 +319,12 @@ cdef class SumBucketer(RowBucketer):
         return 0
 
     cdef inline int append_wide(self, uint64_t tag, const double* missing) except -1 nogil:
-        cdef size_t q
-        if self.n_cuts == WINDOW:
-            self.drain(missing)
-        cdef double* sums = self.cuts.sums + self.n_cuts
         cdef const double* running = self.running
+        cdef double* sums
+        cdef uint64_t* tags
+        cdef size_t q
+        self.take_slots(1, missing, &sums, &tags)
+        tags[0] = tag
         for q in range(self.width):
             sums[q * CUT_STRIDE] = running[q]
-        self.cuts.tags[self.n_cuts] = tag
-        self.n_cuts += 1
         return 0

@@ -44,6 +44,9 @@ cdef class Bucketer:
     cdef void prepare_split(self, Node* node, size_t node_id) noexcept nogil:
         """Call place_threshold, unless search has."""
 
+    cdef void follow_split(self, const Node* nodes, size_t node_id) noexcept nogil:
+        """Hear that a node's rows have been partitioned."""
+
     cdef void retire(self, Node* node) noexcept nogil:
         """Release a node's state, which neither it nor its children will need again."""
 

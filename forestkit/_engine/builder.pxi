@@ -130,6 +130,7 @@ cdef class Builder:
             draw(node.key, CHILD, RIGHT), node_id, node.depth + 1, node.count - n_left,
             middle if direction > 0 else node.lower, middle if direction < 0 else node.upper,
         )
+        self.bucketer.follow_split(self.nodes, node_id)
         self.work += node.count * self.max_features
         if self.work > WORK_BETWEEN_INTERRUPT_CHECKS:
             self.work = 0

@@ -4,7 +4,7 @@ import numpy as np
 
 cimport cython
 cimport numpy as cnp
-from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport UINT32_MAX, int32_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memset
 
 ctypedef fused Code:
@@ -18,6 +18,32 @@ cdef struct Feature:
     uint32_t missing_code  # one more than the last code of a value
     uint8_t code_size
     uint8_t has_missing
+
+
+cdef inline KeyRange gather_codes(
+    const Code* codes, const uint32_t* rows, size_t n, uint32_t* keys
+) noexcept nogil:
+    cdef uint32_t low = UINT32_MAX, high = 0, key
+    cdef size_t i
+    for i in range(n):
+        key = codes[rows[i]]
+        keys[i] = key
+        low, high = min(low, key), max(high, key)
+    return KeyRange(low, high)
+
+
+cdef inline KeyRange gather_keys(
+    const Feature* feature, const uint32_t* rows, size_t n, uint32_t* keys
+) noexcept nogil:
+    if feature.code_size == 1:
+        return gather_codes(<uint8_t*>feature.codes, rows, n, keys)
+    if feature.code_size == 2:
+        return gather_codes(<uint16_t*>feature.codes, rows, n, keys)
+    return gather_codes(<uint32_t*>feature.codes, rows, n, keys)
+
+
+cdef inline bint has_bit(const uint8_t* bits, size_t feature) noexcept nogil:
+    return bits[feature >> 3] >> (feature & 7) & 1
 
 
 @cython.final

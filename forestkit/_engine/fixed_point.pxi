@@ -59,6 +59,10 @@ cdef inline Integers plus(Integers a, Integers b) noexcept nogil:
     return Integers(a.count + b.count, a.curvature + b.curvature, a.descent + b.descent)
 
 
+cdef inline Integers minus(Integers a, Integers b) noexcept nogil:
+    return Integers(a.count - b.count, a.curvature - b.curvature, a.descent - b.descent)
+
+
 cdef inline bint fits_packed(Integers magnitudes) noexcept nogil:
     return (
         magnitudes.count <= MAX_COUNT and magnitudes.curvature <= MAX_CURVATURE

@@ -8,32 +8,77 @@ import numpy as np
 
 cimport cython
 from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t
-from libc.string cimport memcpy
 
 from forestkit._native._team cimport Team
+from forestkit._native.quad cimport bytes_within, pick, u32x8
+from forestkit._native.vector cimport popcount
 
 cdef enum:
     MIN_ROWS_TO_SHARE = 512
-    PREFETCH_ROWS = 16  # how far past a span its readers may look
+    LIST_PADDING = 16  # rows after each list, which vectors and prefetches may reach
 
 cdef struct Span:
     uint32_t start, stop
 
+# For each set of eight bits, the lanes of those that are set.
+cdef uint8_t[256][8] SET_LANES
+for _bits in range(256):
+    for _place, _lane in enumerate([i for i in range(8) if _bits >> i & 1]):
+        SET_LANES[_bits][_place] = _lane
+
+
+cdef inline size_t deal_rows(
+    const Code* codes, uint32_t first, uint32_t last, Sorted source, size_t n, Sorted left,
+    Sorted right,
+) noexcept nogil:
+    """Send rows with a code in [first, last] right, and any keys with them; say how many went left.
+
+    Eight at a time, in order and without branches, and so writing a little past each side's end.
+    """
+    cdef size_t i, j, n_left = 0, n_right = 0
+    cdef unsigned goes_left, goes_right, present
+    cdef u32x8 eight
+    for i in range(0, n, 8):
+        if Code is uint8_t:
+            goes_right = bytes_within(codes, source.rows + i, first, last)
+        else:
+            goes_right = 0
+            for j in range(8):
+                goes_right |= <unsigned>(<uint32_t>(codes[source.rows[i + j]] - first) <= last - first) << j
+        present = (1u << min(n - i, <size_t>8)) - 1
+        goes_left, goes_right = ~goes_right & present, goes_right & present
+        eight = (<u32x8*>(source.rows + i))[0]
+        (<u32x8*>(left.rows + n_left))[0] = pick(eight, SET_LANES[goes_left])
+        (<u32x8*>(right.rows + n_right))[0] = pick(eight, SET_LANES[goes_right])
+        if source.keys != NULL:
+            eight = (<u32x8*>(source.keys + i))[0]
+            (<u32x8*>(left.keys + n_left))[0] = pick(eight, SET_LANES[goes_left])
+            (<u32x8*>(right.keys + n_right))[0] = pick(eight, SET_LANES[goes_right])
+        n_left, n_right = n_left + popcount(goes_left), n_right + popcount(goes_right)
+    return n_left
+
+
+cdef inline void copy_back(
+    uint32_t* target, const uint32_t* source, size_t n, u32x8 following
+) noexcept nogil:
+    cdef size_t i
+    for i in range(0, n, 8):
+        (<u32x8*>(target + i))[0] = (<u32x8*>(source + i))[0]
+    (<u32x8*>(target + n))[0] = following
+
 
 cdef inline size_t partition_rows(
-    const Code* codes, uint32_t first_right, uint32_t n_right_codes, uint32_t* rows, size_t n,
-    uint32_t* spare,
+    const Code* codes, uint32_t first, uint32_t last, Sorted span, size_t n, Sorted spare
 ) noexcept nogil:
-    """Stable, and without branches: each row is written to both sides, and one side advances."""
-    cdef size_t i, n_right = 0
-    cdef uint32_t row
-    for i in range(n):
-        row = rows[i]
-        rows[i - n_right] = row
-        spare[n_right] = row
-        n_right += <uint32_t>(codes[row] - first_right) < n_right_codes
-    memcpy(rows + n - n_right, spare, 4 * n_right)
-    return n - n_right
+    """deal_rows in place. What follows the span is overwritten for a moment."""
+    cdef u32x8 next_rows = (<u32x8*>(span.rows + n))[0], next_keys = next_rows
+    if span.keys != NULL:
+        next_keys = (<u32x8*>(span.keys + n))[0]
+    cdef size_t n_left = deal_rows(codes, first, last, span, n, span, spare)
+    copy_back(span.rows + n_left, spare.rows, n - n_left, next_rows)
+    if span.keys != NULL:
+        copy_back(span.keys + n_left, spare.keys, n - n_left, next_keys)
+    return n_left
 
 
 @cython.final
@@ -56,8 +101,9 @@ cdef class RowSets:
     def __init__(self, Source source, Team team):
         self.source, self.team, self.n_shards = source, team, team.size
         self.arena, self.span_memory = Arena(), Growable()
-        self.rows = <uint32_t*>self.arena.take(4 * (source.n_rows + PREFETCH_ROWS))
-        self.spare = <uint32_t*>self.arena.take(4 * source.n_rows)
+        cdef size_t n_places = source.n_rows + self.n_shards * LIST_PADDING
+        self.rows = <uint32_t*>self.arena.take(4 * n_places)
+        self.spare = <uint32_t*>self.arena.take(4 * n_places)
         self.leaf_array = np.zeros(source.n_rows, np.uint32)
         self.leaf_of_row = <uint32_t*>address(self.leaf_array, np.uint32)
 
@@ -70,23 +116,24 @@ cdef class RowSets:
 
     cdef Py_ssize_t fill_root(self, const uint8_t* active, bint carry_others) except -1 nogil:
         """Take the rows marked active, or all for NULL, and return how many those are."""
-        cdef size_t shard, start, stop, row, n, n_active = 0
-        cdef uint32_t* rows = self.rows
+        cdef size_t shard, first_row, start, n, n_kept, i, n_active = 0
+        cdef uint32_t* rows
         carry_others = carry_others and active != NULL
         self.n_sets = self.n_shards * (2 if carry_others else 1)
         self.reserve(1)
         for shard in range(self.n_shards):
-            start = self.source.n_rows * shard // self.n_shards
-            stop = self.source.n_rows * (shard + 1) // self.n_shards
-            for row in range(start, stop):
-                rows[row] = row
-            n = stop - start
+            first_row = self.source.n_rows * shard // self.n_shards
+            n = n_kept = self.source.n_rows * (shard + 1) // self.n_shards - first_row
+            start = first_row + shard * LIST_PADDING
+            rows = self.rows + start
+            for i in range(n):
+                rows[i] = first_row + i
             if active != NULL:
-                n = partition_rows(active, 0, 1, rows + start, n, self.spare + start)
-            self.spans[shard] = Span(start, start + n)
+                n_kept = partition_rows(active, 0, 0, Sorted(NULL, rows), n, Sorted(NULL, self.spare))
+            self.spans[shard] = Span(start, start + n_kept)
             if carry_others:
-                self.spans[self.n_shards + shard] = Span(start + n, stop)
-            n_active += n
+                self.spans[self.n_shards + shard] = Span(start + n_kept, start + n)
+            n_active += n_kept
         return n_active
 
     cdef Py_ssize_t divide(self, const Node* node, size_t node_id) except -1 nogil:
@@ -105,21 +152,19 @@ cdef class RowSets:
     cdef void divide_shard(self, size_t shard) noexcept nogil:
         cdef const Feature* feature = &self.source.features[feature_of(self.node.best.tag)]
         # The missing code is the last, so the codes that go right are one range either way.
-        cdef uint32_t first = self.node.cut + 1
-        cdef uint32_t n_codes = feature.missing_code + (not self.node.missing_left) - first
+        cdef uint32_t first = self.node.cut + 1, last = feature.missing_code - self.node.missing_left
         cdef size_t row_set = shard, n
-        cdef uint32_t* rows
-        cdef uint32_t* spare
+        cdef Sorted rows, spare = Sorted(NULL, self.spare + self.span(0, shard).start)
         cdef Span span
         while row_set < self.n_sets:
             span = self.span(self.node_id, row_set)
-            rows, spare, n = self.rows + span.start, self.spare + span.start, span.stop - span.start
+            rows, n = Sorted(NULL, self.rows + span.start), span.stop - span.start
             if feature.code_size == 1:
-                n = partition_rows(<uint8_t*>feature.codes, first, n_codes, rows, n, spare)
+                n = partition_rows(<uint8_t*>feature.codes, first, last, rows, n, spare)
             elif feature.code_size == 2:
-                n = partition_rows(<uint16_t*>feature.codes, first, n_codes, rows, n, spare)
+                n = partition_rows(<uint16_t*>feature.codes, first, last, rows, n, spare)
             else:
-                n = partition_rows(<uint32_t*>feature.codes, first, n_codes, rows, n, spare)
+                n = partition_rows(<uint32_t*>feature.codes, first, last, rows, n, spare)
             self.spans[self.node.left * self.n_sets + row_set] = Span(span.start, span.start + n)
             self.spans[(self.node.left + 1) * self.n_sets + row_set] = Span(span.start + n, span.stop)
             row_set += self.n_shards

@@ -1,8 +1,9 @@
 # The one scan. It alone knows minimum sizes, the direction of missing values, constraints and ties.
 #
-# Bucketers offer running sums, one slot for each cut. The allowed ones are packed into a block,
-# whatever feature they belong to, and the criterion scores the block in one call. A NumPy
-# criterion gets larger blocks, which hold the candidates of many nodes.
+# Bucketers offer running sums, one slot for each cut, of any number of features in a row. A compiled
+# criterion scores them where they lie, a block at a time, and only a block that might hold a new
+# best is checked against the limits. A NumPy criterion is costly to call, so the allowed cuts of
+# many nodes first gather in a backlog.
 
 import numpy as np
 
@@ -10,13 +11,16 @@ cimport cython
 from libc.float cimport DBL_MIN
 from libc.math cimport INFINITY
 from libc.stdint cimport int8_t, uint64_t
-from libc.string cimport memcpy
 
 from forestkit._native.vector cimport (
     LANES, as_bits, at_most, compress, f64v, first_lanes, from_bits, lane, less, load, lowest_bit,
     mask_bits, maximum, popcount, select, splat, store, u64v,
 )
 from forestkit.criteria.kernel cimport FK_PADDING, fk_sums
+
+cdef enum:
+    BLOCK = 256
+    CUT_STRIDE = BLOCK + 8  # an odd number of cache lines, so that quantities do not compete for sets
 
 # For an ordered criterion, these stand in place of the statistics.
 cdef enum:
@@ -27,9 +31,23 @@ cdef struct Cuts:
     double* sums  # of the rows up to each cut: quantity q of slot i is sums[q * stride + i]
     uint64_t* tags
     size_t stride
-    bint has_repeats  # whether a slot may add no row to the one before, which is then readable
+    # A slot with a count of zero is no cut. With this, neither is one that repeats the one before.
+    bint has_repeats
 
-# The candidates of one node in the block.
+cdef struct Block:
+    size_t n, left_stride
+    const double* left
+    const double* right
+    const uint64_t* tags
+    uint64_t flag  # belongs in each tag
+    double* gains
+    double* left_values
+    double* right_values
+    const double* counts  # NULL where every candidate is allowed
+    double least_count, most_count
+    bint has_repeats
+
+# The candidates of one node.
 cdef struct Stretch:
     const Node* node
     Candidate* best
@@ -45,19 +63,17 @@ cdef class Scan:
     cdef object monotone_array
     cdef const int8_t* monotone
     cdef double min_count, min_weight, least_sum
-    cdef size_t n_outputs
+    cdef size_t n_outputs, block_size, stride
     cdef const size_t* output_starts
+    cdef Block staged
+    # The node in hand.
+    cdef Stretch current
     cdef size_t width
     cdef double* totals
-    cdef double* nothing
-    cdef size_t capacity, stride, n_candidates, n_stretches
+    # Without stretches, there is no backlog.
+    cdef Block backlog
     cdef Stretch* stretches
-    cdef uint64_t* tags
-    cdef double* left
-    cdef double* right
-    cdef double* gains
-    cdef double* left_values
-    cdef double* right_values
+    cdef size_t n_stretches
 
     def __init__(self, Scorer scorer, limits, size_t max_width):
         self.scorer, self.arena = scorer, Arena()
@@ -65,172 +81,208 @@ cdef class Scan:
         self.monotone = <int8_t*>address(limits.monotone, np.int8)
         self.min_count, self.min_weight = limits.min_samples_leaf, DBL_MIN
         self.least_sum, self.n_outputs = -INFINITY, 1
-        self.capacity = 256 if max_width <= 8 else 128
-        if scorer.in_numpy:
-            self.capacity = round_up(max(self.capacity, 32768 // max_width), 128)
-        # An odd number of cache lines, so that the quantities do not compete for cache sets.
-        self.stride = self.capacity + FK_PADDING
-        self.stretches = <Stretch*>self.arena.take((self.capacity + 2) * sizeof(Stretch))
         self.totals = <double*>self.arena.take(8 * max_width)
-        self.nothing = <double*>self.arena.take(8 * max_width)
-        self.left = <double*>self.arena.take(8 * self.stride * (2 * max_width + 4))
-        self.right = self.left + max_width * self.stride
-        self.gains = self.right + max_width * self.stride
-        self.left_values = self.gains + self.stride
-        self.right_values = self.left_values + self.stride
-        self.tags = <uint64_t*>(self.right_values + self.stride)
+        self.block_size = BLOCK if max_width <= 8 else BLOCK // 4
+        self.stride = self.block_size + FK_PADDING
+        if scorer.in_numpy and not scorer.is_ordered:
+            self.stride += round_up(32768 // max_width, 16)
+            self.backlog = self.new_block(max_width)
+            self.stretches = <Stretch*>self.arena.take((self.stride + 1) * sizeof(Stretch))
+        self.staged = self.new_block(max_width)
 
-    cdef int open(
+    cdef Block new_block(self, size_t width) except *:
+        cdef size_t stride = self.stride
+        cdef double* left = <double*>self.arena.take(8 * stride * (2 * width + 4))
+        cdef double* rest = left + 2 * width * stride
+        return Block(
+            0, stride, left, left + width * stride, <uint64_t*>rest, 0, rest + stride,
+            rest + 2 * stride, rest + 3 * stride, NULL, 0, 0, False,
+        )
+
+    cdef inline int open(
         self, const Node* node, Candidate* best, const double* totals, size_t width
     ) except -1 nogil:
         """Start on a node. Its best candidate is final after the next flush."""
         cdef size_t q
-        if not self.scorer.in_numpy or width != self.width:
+        if width != self.width:
             self.flush()
-        if self.n_stretches and self.stretches[self.n_stretches - 1].start == self.n_candidates:
-            self.n_stretches -= 1
-        self.stretches[self.n_stretches] = Stretch(node, best, self.n_candidates)
-        self.n_stretches += 1
-        self.width = width
+        self.current, self.width = Stretch(node, best, 0), width
         for q in range(width):
             self.totals[q] = totals[q]
         return 0
 
-    cdef inline int offer(self, const Cuts* cuts, size_t start, size_t stop) except -1 nogil:
-        """Offer cuts that leave any missing rows on the right."""
-        return self.offer_with(cuts, start, stop, self.nothing, 0)
-
-    cdef inline int offer_missing_left(
-        self, const Cuts* cuts, size_t start, size_t stop, const double* missing
+    cdef int offer(
+        self, const Cuts* cuts, size_t n, const double* missing_left=NULL
     ) except -1 nogil:
-        """Offer one feature's cuts again, with the sums of its missing rows on the left."""
-        return self.offer_with(cuts, start, stop, missing, <uint64_t>1 << MISSING_LEFT_BIT)
-
-    cdef int offer_with(
-        self, const Cuts* cuts, size_t start, size_t stop, const double* extra, uint64_t flag
-    ) except -1 nogil:
-        cdef size_t end
-        while start < stop:
-            if self.capacity - self.n_candidates < 32:
-                self.flush()
-            end = min(stop, start + (self.capacity - self.n_candidates) // LANES * LANES)
-            if self.width == 3:
-                self.admit(cuts, start, end, extra, flag, 3)
-            elif self.width == 4:
-                self.admit(cuts, start, end, extra, flag, 4)
-            else:
-                self.admit(cuts, start, end, extra, flag, self.width)
-            start = end
+        """Offer n slots. Missing rows lie right of each, unless their sums are given to move."""
+        cdef size_t start
+        cdef Block block
+        for start from 0 <= start < n by self.block_size:
+            block = self.stage(cuts, start, min(self.block_size, n - start), missing_left)
+            if self.stretches != NULL:
+                self.defer(&block)
+                continue
+            if not self.scorer.is_ordered:
+                self.score(&block)
+            if self.may_improve(&block):
+                if self.monotone != NULL and not self.scorer.is_ordered:
+                    self.evaluate(&block)
+                self.choose(&block, &self.current, block.n)
         return 0
 
-    cdef inline void admit(
-        self, const Cuts* cuts, size_t start, size_t stop, const double* extra, uint64_t flag,
-        size_t width,
+    cdef inline Block stage(
+        self, const Cuts* cuts, size_t start, size_t n, const double* missing
     ) noexcept nogil:
-        """Append to the block the cuts that leave enough on both sides."""
-        cdef const double* sums = cuts.sums
-        cdef const uint64_t* cut_tags = cuts.tags
-        cdef const double* totals = self.totals
-        cdef double* left = self.left
-        cdef double* right = self.right
-        cdef uint64_t* tags = self.tags
-        cdef size_t cut_stride = cuts.stride, stride = self.stride, n = self.n_candidates, i, q
-        cdef f64v least_count = splat(self.min_count - extra[COUNT])
-        cdef f64v most_count = splat(totals[COUNT] - self.min_count - extra[COUNT])
-        cdef f64v min_weight = splat(self.min_weight), least_sum = splat(self.least_sum)
-        cdef f64v count, side
-        cdef u64v allowed
-        cdef unsigned kept
-        cdef bint has_repeats = cuts.has_repeats
-        for i from start <= i < stop by LANES:
-            count = load(sums + i)
-            side = load(sums + cut_stride + i) + extra[WEIGHT]
-            allowed = (
-                at_most(least_count, count) & at_most(count, most_count)
-                & at_most(min_weight, side) & at_most(min_weight, totals[WEIGHT] - side)
-            )
-            if has_repeats:
-                allowed &= less(load(sums + i - 1), count)
-            kept = mask_bits(allowed) & first_lanes(stop - i)
-            store(tags + n, compress(from_bits(as_bits(load(cut_tags + i)) | flag), kept))
-            for q in range(WEIGHT, width):
-                side = compress(load(sums + q * cut_stride + i) + extra[q], kept)
-                store(left + q * stride + n, side)
-                store(right + q * stride + n, maximum(least_sum, totals[q] - side))
-            n += popcount(kept)
-        self.n_candidates = n
-
-    cdef int flush(self) except -1 nogil:
-        """Score the block, and let each node keep its best candidate."""
-        cdef size_t i
-        if self.n_candidates:
-            self.score()
-            self.stretches[self.n_stretches].start = self.n_candidates
-            for i in range(self.n_stretches):
-                self.choose(&self.stretches[i], self.stretches[i + 1].start)
-            self.stretches[0] = self.stretches[self.n_stretches - 1]
-            self.stretches[0].start, self.n_stretches, self.n_candidates = 0, 1, 0
-        return 0
-
-    cdef inline fk_sums view(
-        self, const double* sums, size_t n, size_t stride, size_t first, size_t stop
-    ) noexcept nogil:
-        return fk_sums(n, stop - first, stride, sums + WEIGHT * stride, sums + first * stride)
-
-    cdef inline int score(self) except -1 nogil:
-        cdef size_t n = self.n_candidates, output, first, stop, i
-        cdef fk_sums node, left, right
+        """Lay out both sides of some cuts."""
+        cdef Block block = self.staged
+        cdef const double* sums
+        cdef double* side
+        cdef f64v amount, least_sum = splat(self.least_sum)
+        cdef size_t q, i
+        block.n, block.tags, block.counts = n, cuts.tags + start, cuts.sums + start
+        block.least_count, block.most_count = self.min_count, self.totals[COUNT] - self.min_count
+        block.has_repeats = cuts.has_repeats
+        if missing == NULL:
+            block.left, block.left_stride = cuts.sums + start, cuts.stride
+        else:
+            block.flag = <uint64_t>1 << MISSING_LEFT_BIT
+            block.least_count = max(block.least_count - missing[COUNT], 1)
+            block.most_count -= missing[COUNT]
+            for q in range(WEIGHT, self.width):
+                sums, side = block.counts + q * cuts.stride, <double*>block.left + q * self.stride
+                amount = splat(missing[q])
+                for i from 0 <= i < n by LANES:
+                    store(side + i, load(sums + i) + amount)
         if self.scorer.is_ordered:
-            memcpy(self.gains, self.left + CUT_GAIN * self.stride, 8 * n)
-            memcpy(self.left_values, self.left + LEFT_VALUE * self.stride, 8 * n)
-            memcpy(self.right_values, self.left + RIGHT_VALUE * self.stride, 8 * n)
+            block.gains = cuts.sums + start + CUT_GAIN * cuts.stride
+            block.left_values = cuts.sums + start + LEFT_VALUE * cuts.stride
+            block.right_values = cuts.sums + start + RIGHT_VALUE * cuts.stride
+        for q in range(WEIGHT, self.width):
+            sums, side = block.left + q * block.left_stride, <double*>block.right + q * self.stride
+            amount = splat(self.totals[q])
+            for i from 0 <= i < n by LANES:
+                store(side + i, maximum(least_sum, amount - load(sums + i)))
+        return block
+
+    cdef inline u64v allowed(self, const Block* block, size_t i) noexcept nogil:
+        """Which of a vector of cuts leave enough on both sides."""
+        cdef f64v count = load(block.counts + i), min_weight = splat(self.min_weight)
+        cdef u64v mask = (
+            at_most(splat(block.least_count), count) & at_most(count, splat(block.most_count))
+            & at_most(min_weight, load(block.left + WEIGHT * block.left_stride + i))
+            & at_most(min_weight, load(block.right + WEIGHT * self.stride + i))
+        )
+        if block.has_repeats:
+            mask &= less(load(block.counts + i - 1), count)
+        return mask
+
+    cdef int defer(self, const Block* block) except -1 nogil:
+        cdef Block* backlog = &self.backlog
+        cdef size_t i, q, at
+        cdef unsigned kept
+        if backlog.n + block.n + FK_PADDING > self.stride:
+            self.flush()
+        cdef size_t first = backlog.n
+        for i from 0 <= i < block.n by LANES:
+            kept = mask_bits(self.allowed(block, i)) & first_lanes(block.n - i)
+            store(
+                <uint64_t*>backlog.tags + backlog.n,
+                compress(from_bits(as_bits(load(block.tags + i)) | block.flag), kept),
+            )
+            for q in range(WEIGHT, self.width):
+                at = q * self.stride + backlog.n
+                store(
+                    <double*>backlog.left + at,
+                    compress(load(block.left + q * block.left_stride + i), kept),
+                )
+                store(<double*>backlog.right + at, compress(load(block.right + q * self.stride + i), kept))
+            backlog.n += popcount(kept)
+        if backlog.n > first:
+            self.stretches[self.n_stretches] = Stretch(self.current.node, self.current.best, first)
+            self.n_stretches += 1
+        return 0
+
+    cdef inline int flush(self) except -1 nogil:
+        """Score the backlog, and let each node keep its best candidate."""
+        cdef size_t n_stretches = self.n_stretches, i
+        cdef Block block
+        if not n_stretches:
             return 0
-        first = FIRST_STATISTIC
+        block, self.backlog.n, self.n_stretches = self.backlog, 0, 0
+        self.score(&block)
+        if self.monotone != NULL:
+            self.evaluate(&block)
+        self.stretches[n_stretches].start = block.n
+        for i in range(n_stretches):
+            self.choose(&block, &self.stretches[i], self.stretches[i + 1].start)
+        return 0
+
+    cdef inline int score(self, const Block* block) except -1 nogil:
+        cdef size_t first = FIRST_STATISTIC, stop, output, i
+        cdef fk_sums node, left, right
         for output in range(self.n_outputs):
             stop = self.output_starts[output + 1] if output + 1 < self.n_outputs else self.width
-            node = self.view(self.totals, 1, 1, first, stop)
-            left = self.view(self.left, n, self.stride, first, stop)
-            right = self.view(self.right, n, self.stride, first, stop)
+            node = view(self.totals, 1, 1, first, stop)
+            left = view(block.left, block.n, block.left_stride, first, stop)
+            right = view(block.right, block.n, self.stride, first, stop)
             # Several outputs have no constraints, which frees left_values for their gains.
-            self.scorer.gain(&node, &left, &right, self.left_values if output else self.gains)
-            if output:
-                for i in range(n):
-                    self.gains[i] += self.left_values[i]
+            self.scorer.gain(&node, &left, &right, block.left_values if output else block.gains)
+            for i in range(block.n if output else 0):
+                block.gains[i] += block.left_values[i]
             first = stop
-        for i in range(n if self.n_outputs > 1 else 0):
-            self.gains[i] /= self.n_outputs
-        if self.monotone != NULL:
-            self.scorer.value(&left, self.left_values)
-            self.scorer.value(&right, self.right_values)
+        for i in range(block.n if self.n_outputs > 1 else 0):
+            block.gains[i] /= self.n_outputs
         return 0
 
-    cdef void veto_violations(self, const Stretch* stretch, size_t stop) noexcept nogil:
+    cdef int evaluate(self, const Block* block) except -1 nogil:
+        cdef fk_sums left = view(block.left, block.n, block.left_stride, FIRST_STATISTIC, self.width)
+        cdef fk_sums right = view(block.right, block.n, self.stride, FIRST_STATISTIC, self.width)
+        self.scorer.value(&left, block.left_values)
+        return self.scorer.value(&right, block.right_values)
+
+    cdef inline bint may_improve(self, const Block* block) noexcept nogil:
+        if self.current.best.gain < 0:
+            return True
+        cdef f64v least = splat(least_tying_gain(self.current.best.gain))
+        cdef u64v all_less = at_most(least, least)
+        cdef size_t i
+        for i from 0 <= i < block.n by LANES:
+            all_less &= less(load(block.gains + i), least)
+        return mask_bits(all_less) != first_lanes(LANES)
+
+    cdef void veto_violations(
+        self, const Block* block, const Stretch* stretch, size_t stop
+    ) noexcept nogil:
         cdef size_t i
         cdef int direction
         cdef double low, high
         for i in range(stretch.start, stop):
-            direction = self.monotone[feature_of(self.tags[i])]
-            low = self.left_values[i] if direction > 0 else self.right_values[i]
-            high = self.right_values[i] if direction > 0 else self.left_values[i]
+            direction = self.monotone[feature_of(block.tags[i])]
+            low = block.left_values[i] if direction > 0 else block.right_values[i]
+            high = block.right_values[i] if direction > 0 else block.left_values[i]
             if direction and not stretch.node.lower <= low <= high <= stretch.node.upper:
-                self.gains[i] = -INFINITY
+                block.gains[i] = -INFINITY
 
-    cdef inline int choose(self, const Stretch* stretch, size_t stop) except -1 nogil:
-        cdef const double* gains = self.gains
+    cdef inline int choose(
+        self, const Block* shared, const Stretch* stretch, size_t stop
+    ) except -1 nogil:
+        cdef Block block = shared[0]
         cdef Candidate* best = stretch.best
         cdef f64v infinity = splat(INFINITY), tops = -infinity, gain
-        cdef u64v valid = less(tops, infinity)
+        cdef u64v valid = less(tops, infinity), counts
         cdef double top = -INFINITY
         cdef size_t i, at
         cdef unsigned tying
         if self.monotone != NULL:
-            self.veto_violations(stretch, stop)
+            self.veto_violations(shared, stretch, stop)
         for i from stretch.start <= i < stop by LANES:
-            gain = load(gains + i)
-            if stop - i < LANES:
-                gain = select(less(load(LANE_NUMBERS), splat(stop - i)), gain, -infinity)
+            counts = less(load(LANE_NUMBERS), splat(<Py_ssize_t>(stop - i)))
+            if block.counts != NULL:
+                counts &= self.allowed(&block, i)
+            gain = select(counts, load(block.gains + i), -infinity)
             valid &= less(gain, infinity)
             tops = maximum(tops, gain)
+            store(self.staged.gains + i, gain)
         if mask_bits(valid) != first_lanes(LANES):
             self.scorer.reject_gain()
         for i in range(LANES):
@@ -239,13 +291,20 @@ cdef class Scan:
             return 0
         tops = splat(least_tying_gain(top))
         for i from stretch.start <= i < stop by LANES:
-            tying = mask_bits(at_most(tops, load(gains + i))) & first_lanes(stop - i)
+            tying = mask_bits(at_most(tops, load(self.staged.gains + i)))
             while tying:
                 at = i + lowest_bit(tying)
                 tying &= tying - 1
-                if beats(gains[at], self.tags[at], best, stretch.node.key):
+                if beats(block.gains[at], block.tags[at] | block.flag, best, stretch.node.key):
                     best[0] = Candidate(
-                        gains[at], self.tags[at], self.left[WEIGHT * self.stride + at],
-                        self.left_values[at], self.right_values[at],
+                        block.gains[at], block.tags[at] | block.flag,
+                        block.left[WEIGHT * block.left_stride + at], block.left_values[at],
+                        block.right_values[at],
                     )
         return 0
+
+
+cdef inline fk_sums view(
+    const double* sums, size_t n, size_t stride, size_t first, size_t stop
+) noexcept nogil:
+    return fk_sums(n, stop - first, stride, sums + WEIGHT * stride, sums + first * stride)

@@ -1,7 +1,7 @@
 # Orders a node's rows by their codes, without comparisons that branch.
 
 cimport cython
-from libc.stdint cimport INT32_MAX, int32_t, uint32_t, uint64_t
+from libc.stdint cimport INT32_MAX, int32_t, uint32_t
 from libc.string cimport memset
 
 from forestkit._native.vector cimport LANES, bit_length, i32v, less_i32, splat_i32
@@ -12,41 +12,46 @@ cdef enum:
     MAX_RANKED = 96  # beyond this, radix passes cost less
     MAX_DIGIT_BITS = 11
 
+cdef struct KeyRange:
+    uint32_t low, high
 
-cdef inline uint32_t key_of(uint64_t item) noexcept nogil:
-    return item >> 32
-
-
-cdef inline size_t position_of(uint64_t item) noexcept nogil:
-    return <uint32_t>item
+# Rows in stable order of their keys. Both arrays may be read a little past their end, where they
+# hold other rows and keys.
+cdef struct Sorted:
+    uint32_t* keys
+    uint32_t* rows
 
 
 @cython.final
 cdef class Sorter:
     cdef Arena arena
-    cdef uint64_t* items
-    cdef uint64_t* spare
+    cdef Sorted result, spare
+    cdef uint32_t* ranks
 
     def __init__(self, size_t max_rows):
+        cdef size_t stride = round_up(max_rows, 16) + 16
         self.arena = Arena()
-        self.items = <uint64_t*>self.arena.take(8 * max_rows)
-        self.spare = <uint64_t*>self.arena.take(8 * max_rows)
+        self.ranks = <uint32_t*>self.arena.take(4 * 5 * stride)
+        self.result = Sorted(self.ranks + stride, self.ranks + 2 * stride)
+        self.spare = Sorted(self.ranks + 3 * stride, self.ranks + 4 * stride)
 
-    cdef inline const uint64_t* sort(
-        self, const uint32_t* keys, size_t n, uint32_t low, uint32_t high
+    cdef inline Sorted sort(
+        self, const uint32_t* keys, const uint32_t* rows, size_t n, KeyRange span
     ) noexcept nogil:
-        """Items that hold a key and its position, in stable order. Keys lie in [low, high]."""
-        if n <= MAX_RANKED and high - low < 1u << (31 - POSITION_BITS):
-            self.sort_by_rank(keys, n, low)
+        """The result lasts until the next sort."""
+        if n <= MAX_RANKED and span.high - span.low < 1u << (31 - POSITION_BITS):
+            self.sort_by_rank(keys, rows, n, span.low)
         else:
-            self.sort_by_radix(keys, n, low, high)
-        return self.items
+            self.sort_by_radix(keys, rows, n, span)
+        return self.result
 
-    cdef inline void sort_by_rank(self, const uint32_t* keys, size_t n, uint32_t low) noexcept nogil:
+    cdef inline void sort_by_rank(
+        self, const uint32_t* keys, const uint32_t* rows, size_t n, uint32_t low
+    ) noexcept nogil:
         """A key's place is the number of smaller ones, which vectors count for many at once."""
         cdef int32_t[MAX_RANKED + 32] unique
         cdef int32_t[MAX_RANKED + 32] ranks
-        cdef uint64_t* items = self.items
+        cdef Sorted result = self.result
         cdef i32v first, second, first_ranks, second_ranks, other
         cdef size_t i, j
         for i in range(n):
@@ -61,38 +66,32 @@ cdef class Sorter:
                 second_ranks -= less_i32(other, second)
             (<i32v*>&ranks[i])[0], (<i32v*>&ranks[i + INT_LANES])[0] = first_ranks, second_ranks
         for i in range(n):
-            items[ranks[i]] = <uint64_t>keys[i] << 32 | i
+            result.keys[ranks[i]], result.rows[ranks[i]] = keys[i], rows[i]
 
     cdef void sort_by_radix(
-        self, const uint32_t* keys, size_t n, uint32_t low, uint32_t high
+        self, const uint32_t* keys, const uint32_t* rows, size_t n, KeyRange span
     ) noexcept nogil:
         cdef uint32_t[1 << MAX_DIGIT_BITS] starts
-        cdef int key_bits = bit_length((high - low) | 1)
+        cdef int key_bits = bit_length((span.high - span.low) | 1)
         # Each pass also walks its counters, so few rows get short digits.
         cdef int digit_bits = min(bit_length(n) + 1, <int>MAX_DIGIT_BITS)
-        cdef int n_passes = (key_bits + digit_bits - 1) // digit_bits, shift = 0
+        cdef int n_passes = (key_bits + digit_bits - 1) // digit_bits, shift
         digit_bits = (key_bits + n_passes - 1) // n_passes
         cdef uint32_t mask = (1u << digit_bits) - 1, reached
-        cdef uint64_t* source = self.spare
-        cdef uint64_t* target = self.items
-        cdef size_t i, digit
-        while shift < key_bits:
+        cdef uint32_t* ranks = self.ranks
+        cdef Sorted target
+        cdef size_t i, digit, place
+        for shift from 0 <= shift < key_bits by digit_bits:
+            target, self.spare = self.spare, self.result
             memset(starts, 0, 4 * (mask + 1))
+            # Ranks within each digit are noted here, so that the scatter does not wait on counters.
             for i in range(n):
-                starts[(keys[i] - low) >> shift & mask] += 1
+                digit = (keys[i] - span.low) >> shift & mask
+                ranks[i], starts[digit] = starts[digit], starts[digit] + 1
             reached = 0
-            for digit in range(min(mask, (high - low) >> shift) + 1):
+            for digit in range(min(mask, (span.high - span.low) >> shift) + 1):
                 starts[digit], reached = reached, reached + starts[digit]
-            if shift == 0:
-                for i in range(n):
-                    digit = (keys[i] - low) & mask
-                    target[starts[digit]] = <uint64_t>keys[i] << 32 | i
-                    starts[digit] += 1
-            else:
-                source, target = target, source
-                for i in range(n):
-                    digit = (key_of(source[i]) - low) >> shift & mask
-                    target[starts[digit]] = source[i]
-                    starts[digit] += 1
-            shift += digit_bits
-        self.items, self.spare = target, source
+            for i in range(n):
+                place = starts[(keys[i] - span.low) >> shift & mask] + ranks[i]
+                target.keys[place], target.rows[place] = keys[i], rows[i]
+            self.result, keys, rows = target, target.keys, target.rows

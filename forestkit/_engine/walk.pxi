@@ -4,63 +4,60 @@
 # misses overlap. A walk that has reached its leaf gives up its lane.
 
 from cython cimport floating
-from libc.stdint cimport int32_t, uint32_t
-from libc.stdlib cimport labs
+from libc.stdint cimport uint32_t, uintptr_t
+from libc.string cimport memset
 
-from forestkit._engine.split cimport Split
+from forestkit._engine.split cimport MISSING, Split
+from forestkit._native.vector cimport prefetch, unlikely
 
 cdef enum:
-    SMALL_WALK = 1024
+    WALK_LANES = 1024
 
 cdef struct Lane:
     const Split* split
-    uint32_t row
-    uint32_t slot  # where its leaf is to be written
-
-
-cdef inline size_t walked_rows(const Matrix* X) noexcept nogil:
-    """Many rows get more use from a tree while it is in the cache, but must fit there too."""
-    cdef size_t row_bytes = max(labs(X.row_stride), 64)
-    return max((1 << 19) // row_bytes, <size_t>256)
+    const char* row
 
 
 cdef inline void advance(
-    const floating* data, Py_ssize_t row_stride, Py_ssize_t column_stride, Lane* lanes, size_t n,
+    const floating* _kind, Py_ssize_t column_stride, Lane* lanes, uint32_t* slots, size_t n,
     uint32_t* leaves,
 ) noexcept nogil:
-    cdef Lane* lane
-    cdef Lane* kept
-    cdef Lane* end = lanes + n
-    cdef Lane current
+    """Walk until each lane's leaf is written to its slot of `leaves`."""
+    cdef const Split* split
+    cdef const char* row
     cdef double x
-    cdef int32_t child
-    while end != lanes:
-        lane = kept = lanes
-        while lane != end:
-            current = lane[0]
-            x = (<const floating*>(
-                <const char*>data + current.row * row_stride + current.split.feature * column_stride
-            ))[0]
-            child = current.split.child[(x > current.split.threshold) + 2 * (x != x)]
-            leaves[current.slot] = ~child
-            current.split += max(child, 0)
-            kept[0] = current
-            kept += child > 0
-            lane += 1
-        end = kept
+    cdef Py_ssize_t child
+    cdef size_t i, n_kept, slot
+    while n:
+        n_kept = 0
+        for i in range(n):
+            split, row, slot = lanes[i].split, lanes[i].row, slots[i]
+            x = (<const floating*>(row + split.feature * column_stride))[0]
+            child = split.child[x > split.threshold]
+            if unlikely(x != x):
+                child = split.child[MISSING]
+            # At a leaf this points nowhere, and the next lane takes its place.
+            split = <const Split*>(<uintptr_t>split + child * sizeof(Split))
+            prefetch(split)
+            leaves[slot] = ~child
+            lanes[n_kept].split, lanes[n_kept].row, slots[n_kept] = split, row, slot
+            n_kept += <size_t>~child >> 63
+        n = n_kept
 
 
-cdef void walk(
-    const TreeView* trees, size_t n_trees, const Matrix* X, Lane* lanes, uint32_t* leaves
-) noexcept nogil:
-    """Write the leaf of row i in tree t to leaves[t * n_rows + i]."""
-    cdef size_t n_rows = X.n_rows, n_lanes = 0, t, i
+cdef void walk(const TreeView* trees, size_t n_trees, const Matrix* X, uint32_t* leaves) noexcept nogil:
+    """Write the leaf of row i in tree t to leaves[t * n_rows + i]; WALK_LANES of them at most."""
+    cdef Lane[WALK_LANES] lanes
+    cdef uint32_t[WALK_LANES] slots
+    cdef size_t n_rows = X.n_rows, n = 0, t, i
     for t in range(n_trees):
+        if not trees[t].n_splits:
+            memset(leaves + t * n_rows, 0, 4 * n_rows)
+            continue
         for i in range(n_rows):
-            lanes[n_lanes] = Lane(trees[t].splits, i, t * n_rows + i)
-            leaves[t * n_rows + i] = 0
-            n_lanes += trees[t].n_splits > 0
+            lanes[n], slots[n] = Lane(trees[t].splits, X.data + <Py_ssize_t>i * X.row_stride), t * n_rows + i
+            n += 1
     if X.is_double:
-        advance(<const double*>X.data, X.row_stride, X.column_stride, lanes, n_lanes, leaves)
+        advance(<double*>NULL, X.column_stride, lanes, slots, n, leaves)
     else:
-        advance(<const float*>X.data, X.row_stride, X.column_stride, lanes, n_lanes, leaves)
+        advance(<float*>NULL, X.column_stride, lanes, slots, n, leaves)

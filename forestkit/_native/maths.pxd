@@ -6,21 +6,33 @@ from forestkit._native.vector cimport (
 )
 
 
-cdef inline f64v vector_exp(f64v x) noexcept nogil:
-    """Within a few units in the last place; saturates outside [-708, 709]."""
-    x = minimum(splat(709.0), maximum(splat(-708.0), x))
+cdef struct Ratio:
+    f64v above, below
+
+
+cdef inline Ratio exp_ratio(f64v x) noexcept nogil:
+    """exp(x) as a fraction, to a few units in the last place; saturates outside [-707, 709]."""
+    x = minimum(splat(709.0), maximum(splat(-707.0), x))
     cdef f64v shifted = x * 1.4426950408889634 + rounder()
     cdef f64v power = shifted - rounder()
     # log(2) in two parts, the first so short that its product is exact.
     cdef f64v r = x - power * 0.693359375 + power * 2.1219444005469058e-4
+    # The Pade approximant of degree six.
     cdef f64v r2 = r * r
     cdef f64v r4 = r2 * r2
-    # The Taylor series, grouped so that its parts run side by side.
-    cdef f64v low = (0.5 + r * (1.0 / 6)) + r2 * (1.0 / 24 + r * (1.0 / 120))
-    cdef f64v middle = (1.0 / 720 + r * (1.0 / 5040)) + r2 * (1.0 / 40320 + r * (1.0 / 362880))
-    cdef f64v high = (1.0 / 3628800 + r * (1.0 / 39916800)) + r2 * (1.0 / 479001600)
-    cdef f64v series = 1.0 + (r + r2 * (low + r4 * (middle + r4 * high)))
-    return series * from_bits((as_bits(shifted) + 1023) << 52)
+    cdef f64v even = (1.0 + r2 * (5.0 / 44)) + r4 * (1.0 / 792 + r2 * (1.0 / 665280))
+    cdef f64v odd = r * ((0.5 + r2 * (1.0 / 66)) + r4 * (1.0 / 15840))
+    return Ratio((even + odd) * from_bits((as_bits(shifted) + 1023) << 52), even - odd)
+
+
+cdef inline f64v vector_exp(f64v x) noexcept nogil:
+    cdef Ratio ratio = exp_ratio(x)
+    return ratio.above / ratio.below
+
+
+cdef inline f64v vector_sigmoid(f64v x) noexcept nogil:
+    cdef Ratio odds = exp_ratio(x)
+    return odds.above / (odds.above + odds.below)
 
 
 cdef inline f64v vector_log(f64v x) noexcept nogil:

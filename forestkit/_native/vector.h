@@ -23,13 +23,10 @@
 #define FK_VECTOR(bytes) __attribute__((vector_size(bytes), aligned(1), may_alias))
 
 typedef double fk_f64v FK_VECTOR(FK_BYTES);
-typedef int64_t fk_i64v FK_VECTOR(FK_BYTES);
 typedef uint64_t fk_u64v FK_VECTOR(FK_BYTES);
 typedef int32_t fk_i32v FK_VECTOR(FK_BYTES);
 typedef int8_t fk_i8v FK_VECTOR(FK_BYTES);
 typedef uint8_t fk_u8v FK_VECTOR(FK_BYTES);
-/* Four lanes everywhere, for sums whose order must not depend on the instruction set. */
-typedef double fk_f64x4 FK_VECTOR(32);
 
 /* Comparisons give all ones in the lanes where they hold. */
 #define fk_less(a, b) ((fk_u64v)((a) < (b)))
@@ -37,7 +34,7 @@ typedef double fk_f64x4 FK_VECTOR(32);
 #define fk_less_i32(a, b) ((fk_i32v)((a) < (b)))
 #define fk_less_i8(a, b) ((fk_u8v)((fk_i8v)(a) < (fk_i8v)(b)))
 #define fk_lane(v, i) ((v)[i])
-#define fk_make_f64x4(a, b, c, d) ((fk_f64x4){a, b, c, d})
+#define fk_unlikely(condition) __builtin_expect_with_probability(condition, 0, 0.999)
 #define fk_prefetch(address) __builtin_prefetch(address)
 #define fk_popcount(bits) ((size_t)__builtin_popcount(bits))
 #define fk_lowest_bit(bits) ((size_t)__builtin_ctz(bits))

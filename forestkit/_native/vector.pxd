@@ -9,7 +9,6 @@ cdef extern from "vector.h" nogil:
         LANES "FK_LANES"
 
     ctypedef double f64v "fk_f64v"
-    ctypedef double f64x4 "fk_f64x4"
     ctypedef uint64_t u64v "fk_u64v"
     ctypedef int32_t i32v "fk_i32v"
     ctypedef int u8v "fk_u8v"
@@ -19,9 +18,8 @@ cdef extern from "vector.h" nogil:
     i32v less_i32 "fk_less_i32"(i32v, i32v)
     u8v less_i8 "fk_less_i8"(u8v, u8v)
     double lane "fk_lane"(f64v, size_t)
-    double lane4 "fk_lane"(f64x4, size_t)
     uint64_t lane_bits "fk_lane"(u64v, size_t)
-    f64x4 make_f64x4 "fk_make_f64x4"(double, double, double, double)
+    bint unlikely "fk_unlikely"(bint)
     void prefetch "fk_prefetch"(const void*)
     size_t popcount "fk_popcount"(unsigned)
     size_t lowest_bit "fk_lowest_bit"(unsigned)

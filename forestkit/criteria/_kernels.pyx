@@ -26,18 +26,18 @@ cdef inline void score_variance(
     cdef const double* right_weights = right.weight
     cdef const double* left_sums = left.sums
     cdef const double* right_sums = right.sums
-    cdef size_t i, s, stride = left.stride
+    cdef size_t i, s, n = left.n, left_stride = left.stride, right_stride = right.stride
     cdef f64v left_weight, right_weight, contrast, squares
     if l2:
         penalty = node.sums[0] * node.sums[0] * (l2 / both) / (node.weight[0] + l2)
-    for i from 0 <= i < left.n by LANES:
+    for i from 0 <= i < n by LANES:
         left_weight = load(left_weights + i) + l2
         right_weight = load(right_weights + i) + l2
         squares = splat(0)
         for s in range(n_statistics):
             contrast = (
-                load(left_sums + s * stride + i) * right_weight
-                - load(right_sums + s * stride + i) * left_weight
+                load(left_sums + s * left_stride + i) * right_weight
+                - load(right_sums + s * right_stride + i) * left_weight
             )
             squares += contrast * contrast
         squares /= maximum(left_weight * right_weight * both, splat(DBL_MIN))
@@ -68,17 +68,16 @@ cdef int entropy_gain(
     double* gains,
 ) noexcept nogil:
     """How far each side's weighted sums are from the node's rates: the Poisson gain too."""
-    cdef size_t i, s, at
+    cdef size_t i, s
     cdef double rate
     cdef f64v nats
     for i from 0 <= i < left.n by LANES:
         nats = splat(0)
         for s in range(left.n_statistics):
-            at = s * left.stride + i
             rate = node.sums[s * node.stride] / node.weight[0]
             nats += (
-                surprise(load(left.sums + at), load(left.weight + i) * rate)
-                + surprise(load(right.sums + at), load(right.weight + i) * rate)
+                surprise(load(left.sums + s * left.stride + i), load(left.weight + i) * rate)
+                + surprise(load(right.sums + s * right.stride + i), load(right.weight + i) * rate)
             )
         store(gains + i, maximum(nats, splat(0)) * 1.4426950408889634)
     return 0

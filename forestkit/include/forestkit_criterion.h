@@ -37,7 +37,8 @@ typedef struct {
 typedef struct {
     size_t size; /* sizeof(fk_criterion) */
 
-    /* Scores left->n candidate splits of `node`; -INFINITY vetoes one. */
+    /* Scores left->n candidate splits of `node`; -INFINITY vetoes one. Among them are some
+     * that the engine will ignore, whose sides may be empty or nonsense: never fail on those. */
     int (*gain)(const void *parameters, const fk_sums *node, const fk_sums *left,
                 const fk_sums *right, double *gains);
     /* Optional: the number that monotone constraints bind, for each group. */

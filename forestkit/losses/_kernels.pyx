@@ -2,7 +2,7 @@
 
 cimport numpy as cnp
 
-from forestkit._native.maths cimport vector_exp, vector_log
+from forestkit._native.maths cimport vector_exp, vector_log, vector_sigmoid
 from forestkit._native.vector cimport (
     LANES, absolute, f64v, less, load_some, maximum, select, splat, store_some,
 )
@@ -23,10 +23,6 @@ cdef inline cnp.ndarray empty_like(cnp.ndarray x):
 
 cdef inline double* data(cnp.ndarray x) noexcept:
     return <double*>cnp.PyArray_DATA(x)
-
-
-cdef inline f64v vector_sigmoid(f64v x) noexcept nogil:
-    return splat(1) / (1.0 + vector_exp(-x))
 
 
 cdef inline cnp.ndarray elementwise(Function function, x):

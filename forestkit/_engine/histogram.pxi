@@ -1,0 +1,84 @@
+# A node's running sums in fixed point, feature after feature, with each one's last slot at zero.
+#
+# They stay packed in one plane if the node's rows fit that, and else take three.
+
+from libc.stdint cimport int64_t, uint64_t
+
+from forestkit._native.vector cimport LANES, as_bits, from_bits, from_integer, load, store, u64v
+
+cdef enum:
+    DESCENT = FIRST_STATISTIC
+    HISTOGRAM_WIDTH
+
+cdef struct Histogram:
+    Integers total
+    int64_t magnitude  # the sum of the descents' sizes
+    size_t n_slots
+    bint is_packed
+    char[20] padding
+    uint64_t[1] planes
+
+cdef struct Fields:
+    u64v count, curvature, descent
+
+
+cdef inline bint can_pack(const Histogram* histogram) noexcept nogil:
+    return fits_packed(
+        Integers(histogram.total.count, histogram.total.curvature, histogram.magnitude)
+    )
+
+
+cdef inline Fields read_fields(const uint64_t* slots, size_t n_slots, bint packed) noexcept nogil:
+    cdef u64v first = as_bits(load(slots))
+    cdef uint64_t sign = MAX_DESCENT + 1, counts = MAX_COUNT, curvatures = MAX_CURVATURE
+    if not packed:
+        return Fields(first, as_bits(load(slots + n_slots)), as_bits(load(slots + 2 * n_slots)))
+    return Fields(
+        first & counts, first >> CURVATURE_SHIFT & curvatures, (first >> DESCENT_SHIFT ^ sign) - sign
+    )
+
+
+cdef void subtract(
+    Histogram* whole, bint was_packed, const Histogram* part, size_t start, size_t stop
+) noexcept nogil:
+    """Take `part` from some slots of `whole`, which already says what form the rest is to have."""
+    cdef uint64_t* slots = whole.planes
+    cdef const uint64_t* taken = part.planes
+    cdef size_t n_slots = whole.n_slots, i
+    cdef bint part_is_packed = part.is_packed, is_packed = whole.is_packed
+    cdef Fields a, b
+    if was_packed:
+        for i from start <= i < stop by LANES:
+            store(slots + i, from_bits(as_bits(load(slots + i)) - as_bits(load(taken + i))))
+        return
+    for i from start <= i < stop by LANES:
+        a, b = read_fields(slots + i, n_slots, False), read_fields(taken + i, n_slots, part_is_packed)
+        a = Fields(a.count - b.count, a.curvature - b.curvature, a.descent - b.descent)
+        if is_packed:
+            a.count += (a.curvature << CURVATURE_SHIFT) + (a.descent << DESCENT_SHIFT)
+        else:
+            store(slots + n_slots + i, from_bits(a.curvature))
+            store(slots + 2 * n_slots + i, from_bits(a.descent))
+        store(slots + i, from_bits(a.count))
+
+
+cdef inline Integers slot_of(const Histogram* histogram, size_t slot) noexcept nogil:
+    cdef const uint64_t* slots = histogram.planes + slot
+    if histogram.is_packed:
+        return unpack(slots[0])
+    return Integers(slots[0], slots[histogram.n_slots], slots[2 * histogram.n_slots])
+
+
+cdef inline void to_cuts(
+    const Histogram* histogram, size_t start, size_t n, const double* units, double* sums,
+    bint packed,
+) noexcept nogil:
+    cdef const uint64_t* slots = histogram.planes + start
+    cdef size_t n_slots = histogram.n_slots, i
+    cdef double curvature_unit = units[WEIGHT], descent_unit = units[DESCENT]
+    cdef Fields fields
+    for i from 0 <= i < n by LANES:
+        fields = read_fields(slots + i, n_slots, packed)
+        store(sums + COUNT * CUT_STRIDE + i, from_integer(fields.count))
+        store(sums + WEIGHT * CUT_STRIDE + i, from_integer(fields.curvature) * curvature_unit)
+        store(sums + DESCENT * CUT_STRIDE + i, from_integer(fields.descent) * descent_unit)

@@ -1,0 +1,80 @@
+/* Vectors of a fixed length. Floating-point sums use these, so that their order does not depend on
+ * the instruction set; so do lists of rows, which are short. */
+#ifndef FORESTKIT_QUAD_H
+#define FORESTKIT_QUAD_H
+
+#include "vector.h"
+
+typedef double fk_f64x2 FK_VECTOR(16);
+typedef double fk_f64x4 FK_VECTOR(32);
+typedef int64_t fk_i64x4 FK_VECTOR(32);
+typedef int32_t fk_i32x4 FK_VECTOR(16);
+typedef uint32_t fk_u32x8 FK_VECTOR(32);
+typedef uint8_t fk_u8x16 FK_VECTOR(16);
+
+#define fk_make_f64x2(a, b) ((fk_f64x2){a, b})
+#define fk_make_f64x4(a, b, c, d) ((fk_f64x4){a, b, c, d})
+
+#if FK_BYTES >= 32
+FK_INLINE fk_f64x4 fk_join_pairs(fk_f64x2 a, fk_f64x2 b) { return _mm256_set_m128d(b, a); }
+FK_INLINE fk_f64x4 fk_first_of_pairs(fk_f64x4 a, fk_f64x4 b) { return _mm256_unpacklo_pd(a, b); }
+FK_INLINE fk_f64x4 fk_second_of_pairs(fk_f64x4 a, fk_f64x4 b) { return _mm256_unpackhi_pd(a, b); }
+FK_INLINE fk_i64x4 fk_widen(fk_i32x4 v) { return (fk_i64x4)_mm256_cvtepi32_epi64((__m128i)v); }
+#else
+FK_INLINE fk_f64x4 fk_join_pairs(fk_f64x2 a, fk_f64x2 b) {
+    return (fk_f64x4){a[0], a[1], b[0], b[1]};
+}
+FK_INLINE fk_f64x4 fk_first_of_pairs(fk_f64x4 a, fk_f64x4 b) {
+    return (fk_f64x4){a[0], b[0], a[2], b[2]};
+}
+FK_INLINE fk_f64x4 fk_second_of_pairs(fk_f64x4 a, fk_f64x4 b) {
+    return (fk_f64x4){a[1], b[1], a[3], b[3]};
+}
+FK_INLINE fk_i64x4 fk_widen(fk_i32x4 v) { return __builtin_convertvector(v, fk_i64x4); }
+#endif
+
+FK_INLINE fk_f64x4 fk_abs4(fk_f64x4 v) { return (fk_f64x4)((fk_i64x4)v & INT64_MAX); }
+FK_INLINE double fk_sum_lanes(fk_f64x4 v) { return (v[0] + v[1]) + (v[2] + v[3]); }
+
+/* Zero in the lanes where the key is that of the next lane. */
+FK_INLINE fk_f64x4 fk_keep_where_changes(fk_f64x4 v, const uint32_t *keys) {
+    fk_i32x4 same = *(const fk_i32x4 *)keys == *(const fk_i32x4 *)(keys + 1);
+    return (fk_f64x4)((fk_i64x4)v & ~fk_widen(same));
+}
+FK_INLINE fk_f64x4 fk_keep_where_positive(fk_f64x4 v, fk_f64x4 other) {
+    return (fk_f64x4)((fk_i64x4)v & (other > 0));
+}
+/* Four keys below 2**31, each added to the tag. */
+FK_INLINE void fk_store_tags(uint64_t *tags, const uint32_t *keys, uint64_t tag) {
+    *(fk_i64x4 *)tags = fk_widen(*(const fk_i32x4 *)keys) + (int64_t)tag;
+}
+
+/* A bit for each of eight rows whose byte lies in [first, last]. */
+FK_INLINE unsigned fk_bytes_within(const uint8_t *bytes, const uint32_t *rows, uint8_t first,
+                                   uint8_t last) {
+#if FK_BYTES >= 32
+    fk_u8x16 v = (fk_u8x16)_mm_cvtsi32_si128(bytes[rows[0]]);
+#pragma GCC unroll 8
+    for (int i = 1; i < 8; i++) v[i] = bytes[rows[i]];
+    return _mm_movemask_epi8((__m128i)(v - first <= (uint8_t)(last - first))) & 255;
+#else
+    unsigned bits = 0;
+    for (int i = 0; i < 8; i++)
+        bits |= (unsigned)((uint8_t)(bytes[rows[i]] - first) <= (uint8_t)(last - first)) << i;
+    return bits;
+#endif
+}
+
+/* The lanes that eight bytes name. */
+FK_INLINE fk_u32x8 fk_pick(fk_u32x8 v, const uint8_t *lanes) {
+#if FK_BYTES >= 32
+    __m256i indices = _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)lanes));
+    return (fk_u32x8)_mm256_permutevar8x32_epi32((__m256i)v, indices);
+#else
+    fk_u32x8 picked;
+    for (int i = 0; i < 8; i++) picked[i] = v[lanes[i]];
+    return picked;
+#endif
+}
+
+#endif
