@@ -148,7 +148,7 @@ cdef class Ensemble:
             job.scores = <double*>cnp.PyArray_DATA(result)
         else:
             job.leaves = <cnp.npy_intp*>cnp.PyArray_DATA(result)
-        if work <= WALK_LANES:
+        if work <= 8 * WALK_LANES and n_rows < MIN_SWEPT_ROWS:
             # Over in microseconds: not worth a team, or letting go of the GIL.
             self.run_rows(&job, 0, n_rows)
             return result

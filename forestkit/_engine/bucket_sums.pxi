@@ -7,7 +7,7 @@ import numpy as np
 
 cimport cython
 from libc.stdint cimport int32_t, uint32_t, uint64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from forestkit._native.quad cimport (
     f64x2, f64x4, first_of_pairs, join_pairs, keep_where_changes, keep_where_positive, make_f64x2,
@@ -16,6 +16,8 @@ from forestkit._native.quad cimport (
 
 cdef enum:
     TABLE_DOUBLES = 1 << 17
+    # An add waits for the last one to its bucket, so where buckets are few, rows take turns at copies.
+    COPIES = 4
 
 # What a row of a wide node adds to one of the sums.
 cdef struct Entry:
@@ -45,6 +47,21 @@ cdef inline void write_quads(double* sums, f64x4 counts, Quads quads, bint class
     (<f64x4*>(sums + CUT_STRIDE))[0] = quads.second
 
 
+cdef inline void add_entries(double* sums, const Entry* entries, size_t n) noexcept nogil:
+    cdef size_t e
+    sums[entries[0].quantity] += entries[0].amount
+    for e in range(1, n):
+        sums[entries[e].quantity] += entries[e].amount
+
+
+cdef inline void fold_copies(double* table, size_t size) noexcept nogil:
+    cdef size_t i
+    if size:
+        for i in range(size):
+            table[i] = (table[i] + table[size + i]) + (table[2 * size + i] + table[3 * size + i])
+        memset(table + size, 0, 8 * (COPIES - 1) * size)
+
+
 @cython.final
 cdef class SumBucketer(RowBucketer):
     cdef size_t full_width
@@ -55,7 +72,9 @@ cdef class SumBucketer(RowBucketer):
     cdef uint32_t* quantity_of_class
     cdef uint32_t* present_classes
     cdef f64x2* pairs  # by row
-    cdef Entry* entries  # by row
+    cdef Entry* entries  # by position in the node, as are the weights
+    cdef double* weights
+    cdef uint32_t* position_of_row
     cdef double* table
     cdef double* running
     cdef double* missing
@@ -88,6 +107,8 @@ cdef class SumBucketer(RowBucketer):
         self.present_classes = <uint32_t*>self.arena.take(4 * self.full_width)
         self.pairs = <f64x2*>self.arena.take(sizeof(f64x2) * n_rows)
         self.entries = <Entry*>self.arena.take(sizeof(Entry) * self.n_entries * n_rows)
+        self.weights = <double*>self.arena.take(8 * n_rows)
+        self.position_of_row = <uint32_t*>self.arena.take(4 * n_rows)
         self.table = <double*>self.arena.take(8 * TABLE_DOUBLES + 4 * sizeof(f64x4))
         self.running = <double*>self.arena.take(8 * self.full_width)
         self.missing = <double*>self.arena.take(8 * self.full_width)
@@ -114,30 +135,37 @@ cdef class SumBucketer(RowBucketer):
         return result
 
     cdef int load_node(self, Node* node, size_t _node_id) except -1 nogil:
-        cdef size_t i
-        self.width = self.full_width
-        if self.renumbers:
-            self.renumber_classes()
+        self.width = self.load_classes() if self.renumbers else self.full_width
         self.is_narrow = self.n_entries == 1 and self.width == FIRST_STATISTIC + 1 + (self.hot != NULL)
-        if node.depth == 0 or self.renumbers:
-            if self.is_narrow:
-                self.load_pairs()
-            else:
-                self.load_entries()
-        self.sum_rows(self.rows, self.n, self.totals)
-        for i in range(FIRST_STATISTIC, self.width if self.renumbers else 0):
-            self.quantity_of_class[self.present_classes[i]] = 0
+        if self.is_narrow and (node.depth == 0 or self.renumbers):
+            self.load_pairs()
+        elif not self.is_narrow and not self.renumbers:
+            self.load_entries()
+        if self.is_narrow:
+            self.sum_rows(self.rows, self.n, self.totals)
+        else:
+            memset(self.keys, 0, 4 * self.n)
+            self.fill_table(0, 1)
+            memcpy(self.totals, self.table, 8 * self.width)
+            memset(self.table, 0, 8 * self.width)
         return 0
 
-    cdef inline void renumber_classes(self) noexcept nogil:
-        """Deep nodes hold few of the classes, and need sums for those alone."""
-        cdef size_t i, label, width = FIRST_STATISTIC
+    cdef size_t load_classes(self) noexcept nogil:
+        """Deep nodes hold few of the classes, and need sums for those alone. Returns the width."""
+        cdef uint32_t* quantity_of_class = self.quantity_of_class
+        cdef size_t i, row, label, width = FIRST_STATISTIC
+        cdef double weight
         for i in range(self.n):
-            label = self.hot[self.rows[i]]
-            if not self.quantity_of_class[label]:
-                self.quantity_of_class[label], self.present_classes[width] = width, label
+            row = self.rows[i]
+            label, weight = self.hot[row], self.weight[row]
+            if not quantity_of_class[label]:
+                quantity_of_class[label], self.present_classes[width] = width, label
                 width += 1
-        self.width = width
+            self.entries[i] = Entry(weight, quantity_of_class[label])
+            self.weights[i], self.position_of_row[row] = weight, i
+        for i in range(FIRST_STATISTIC, width):
+            quantity_of_class[self.present_classes[i]] = 0
+        return width
 
     cdef void load_pairs(self) noexcept nogil:
         cdef f64x2[2] one_hot
@@ -161,22 +189,32 @@ cdef class SumBucketer(RowBucketer):
         cdef double weight
         for i in range(self.n):
             row = self.rows[i]
-            entry, weight = self.entries + row * self.n_entries, self.weight[row]
+            entry, weight = self.entries + i * self.n_entries, self.weight[row]
+            self.weights[i], self.position_of_row[row] = weight, i
             for e in range(self.n_entries):
                 if self.hot == NULL:
                     s = self.read_statistics[FIRST_STATISTIC + e]
                     entry[e] = Entry(weight * self.values[s * n_rows + row], FIRST_STATISTIC + e)
-                elif self.renumbers:
-                    entry[e] = Entry(weight, self.quantity_of_class[self.hot[row]])
                 else:
                     entry[e] = Entry(weight, FIRST_STATISTIC + self.hot[e * n_rows + row])
 
-    cdef inline void add_entries(self, double* sums, size_t row) noexcept nogil:
-        cdef const Entry* entry = self.entries + row * self.n_entries
-        cdef size_t e
-        sums[entry[0].quantity] += entry[0].amount
-        for e in range(1, self.n_entries):
-            sums[entry[e].quantity] += entry[e].amount
+    cdef inline const Entry* entries_of(self, size_t row) noexcept nogil:
+        return self.entries + self.position_of_row[row] * self.n_entries
+
+    cdef void fill_table(self, uint32_t low, size_t n_keys) noexcept nogil:
+        """Add each row of a wide node to the bucket of its key."""
+        cdef size_t width = self.width, n_entries = self.n_entries, size = n_keys * width, i
+        cdef size_t step = size if self.n >= COPIES * size <= TABLE_DOUBLES else 0
+        cdef const uint32_t* keys = self.keys
+        cdef const double* weights = self.weights
+        cdef const Entry* entries = self.entries
+        cdef double* table = self.table
+        cdef double* bucket
+        for i in range(self.n):
+            bucket = table + i % COPIES * step + (keys[i] - low) * width
+            (<f64x2*>bucket)[0] += make_f64x2(1, weights[i])
+            add_entries(bucket, entries + i * n_entries, n_entries)
+        fold_copies(table, step)
 
     cdef inline void sum_rows(self, const uint32_t* rows, size_t n, double* sums) noexcept nogil:
         cdef f64x2 total = make_f64x2(0, 0)
@@ -191,7 +229,7 @@ cdef class SumBucketer(RowBucketer):
             memset(sums, 0, 8 * self.width)
             for i in range(n):
                 weight += self.weight[rows[i]]
-                self.add_entries(sums, rows[i])
+                add_entries(sums, self.entries_of(rows[i]), self.n_entries)
         sums[COUNT], sums[WEIGHT] = n, weight
 
     cdef int bucket(self, size_t feature, KeyRange span, uint32_t missing_key) except -1 nogil:
@@ -270,8 +308,10 @@ cdef class SumBucketer(RowBucketer):
         cdef double* sums
         cdef uint64_t* tags
         cdef Quads quads, counts
+        cdef size_t step = n_cuts + 1 if n_cuts < 256 and self.n >= 4 * COPIES * (n_cuts + 1) else 0
         for i in range(self.n):
-            table[keys[i] - span.low] += join_pairs(pairs[rows[i]], one)
+            table[i % COPIES * step + (keys[i] - span.low)] += join_pairs(pairs[rows[i]], one)
+        fold_copies(self.table, 4 * step)
         i = 0
         while i < n_cuts:
             stop = i + self.take_slots(round_up(n_cuts - i, 4), missing, &sums, &tags)
@@ -293,7 +333,7 @@ cdef class SumBucketer(RowBucketer):
         memset(running, 0, 8 * self.width)
         for i in range(self.n - 1):
             weight += self.weight[order.rows[i]]
-            self.add_entries(running, order.rows[i])
+            add_entries(running, self.entries_of(order.rows[i]), self.n_entries)
             if order.keys[i] != order.keys[i + 1]:
                 running[COUNT], running[WEIGHT] = <Py_ssize_t>i + 1, weight
                 self.append_wide(tag + order.keys[i], missing)
@@ -302,13 +342,9 @@ cdef class SumBucketer(RowBucketer):
     cdef int count_wide(self, uint64_t tag, KeyRange span, const double* missing) except -1 nogil:
         cdef size_t width = self.width, i, q
         cdef double* running = self.running
-        cdef double* bucket
+        cdef double* bucket = self.table
         memset(running, 0, 8 * width)
-        for i in range(self.n):
-            bucket = self.table + (self.keys[i] - span.low) * width
-            (<f64x2*>bucket)[0] += make_f64x2(1, self.weight[self.rows[i]])
-            self.add_entries(bucket, self.rows[i])
-        bucket = self.table
+        self.fill_table(span.low, span.high - span.low + 1)
         for i in range(span.low, span.high):
             if bucket[COUNT]:
                 for q in range(width):

@@ -1,6 +1,6 @@
 # What the builder asks of each way to bucket.
 
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, NAN
 from libc.stdint cimport uint32_t
 
 from forestkit._native._team cimport Team
@@ -53,6 +53,13 @@ cdef class Bucketer:
     cdef object describe(self, node_ids):
         return None
 
+    cdef inline double threshold_of(self, const Node* node) noexcept nogil:
+        """Exact values are seldom in the cache, so they are looked up late, and many at a time."""
+        cdef const double* values = self.source.features[feature_of(node.best.tag)].bounds
+        if node.threshold == node.threshold:
+            return node.threshold
+        return midpoint(values[node.cut], values[node.next_code])
+
     cdef void place_threshold(self, Node* node, uint32_t next_code, bint has_missing) noexcept nogil:
         """Cut halfway between the best candidate's code and the next one that the node holds."""
         cdef const Feature* feature = &self.source.features[feature_of(node.best.tag)]
@@ -60,9 +67,9 @@ cdef class Bucketer:
         if next_code == feature.missing_code:
             node.cut, node.threshold = feature.missing_code - 1, INFINITY
         elif self.source.exact:
-            node.cut = code
-            node.threshold = midpoint(feature.bounds[code], feature.bounds[next_code])
+            node.cut, node.next_code, node.threshold = code, next_code, NAN
             if self.row_sets.n_sets > self.row_sets.n_shards:
+                node.threshold = self.threshold_of(node)
                 node.cut = last_code_within(feature.bounds, code, next_code, node.threshold)
         else:
             node.cut = code + (next_code - 1 - code) // 2

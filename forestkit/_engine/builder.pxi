@@ -212,7 +212,8 @@ cdef class Builder:
             n_splits = self.number_in_preorder(split_ids, leaf_ids)
             for i in range(n_splits):
                 node = &self.nodes[split_ids[i]]
-                split[i].threshold, split[i].feature = node.threshold, feature_of(node.best.tag)
+                split[i].threshold = self.bucketer.threshold_of(node)
+                split[i].feature = feature_of(node.best.tag)
                 for side in range(2):
                     child = self.nodes[node.left + side].parent
                     split[i].child[side] = child if child < 0 else child - <int32_t>i

@@ -23,12 +23,19 @@ cdef struct Feature:
 cdef inline KeyRange gather_codes(
     const Code* codes, const uint32_t* rows, size_t n, uint32_t* keys
 ) noexcept nogil:
+    """Reads and writes up to three past the end."""
     cdef uint32_t low = UINT32_MAX, high = 0, key
-    cdef size_t i
+    cdef size_t i, j
+    if n < 32:
+        for i in range(n):
+            key = keys[i] = codes[rows[i]]
+            low, high = min(low, key), max(high, key)
+        return KeyRange(low, high)
+    for i in range(0, n, 4):
+        for j in range(4):
+            keys[i + j] = codes[rows[i + j]]
     for i in range(n):
-        key = codes[rows[i]]
-        keys[i] = key
-        low, high = min(low, key), max(high, key)
+        low, high = min(low, keys[i]), max(high, keys[i])
     return KeyRange(low, high)
 
 

@@ -43,7 +43,7 @@ cdef void subtract(
 ) noexcept nogil:
     """Take `part` from some slots of `whole`, which already says what form the rest is to have."""
     cdef uint64_t* slots = whole.planes
-    cdef const uint64_t* taken = part.planes
+    cdef const uint64_t* taken = &part.planes[0]
     cdef size_t n_slots = whole.n_slots, i
     cdef bint part_is_packed = part.is_packed, is_packed = whole.is_packed
     cdef Fields a, b

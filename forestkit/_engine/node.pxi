@@ -17,9 +17,9 @@ cdef struct Node:
     double weight
     double lower, upper  # what monotone constraints leave for its value
     void* state  # the bucketer's own
-    double threshold
+    double threshold  # NaN for halfway between the values of cut and next_code
     uint32_t cut  # the last code that goes left
-    uint32_t count, depth
+    uint32_t next_code, count, depth
     int32_t parent, left  # the right child follows the left; 0 for a leaf
     char wanted  # whether the limits allow a split
     char missing_left

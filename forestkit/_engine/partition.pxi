@@ -15,6 +15,7 @@ from forestkit._native.vector cimport popcount
 
 cdef enum:
     MIN_ROWS_TO_SHARE = 512
+    DEALT_EIGHTS = 64
     LIST_PADDING = 16  # rows after each list, which vectors and prefetches may reach
 
 cdef struct Span:
@@ -29,32 +30,42 @@ for _bits in range(256):
 
 cdef inline size_t deal_rows(
     const Code* codes, uint32_t first, uint32_t last, Sorted source, size_t n, Sorted left,
-    Sorted right,
+    Sorted right, bint has_keys,
 ) noexcept nogil:
     """Send rows with a code in [first, last] right, and any keys with them; say how many went left.
 
     Eight at a time, in order and without branches, and so writing a little past each side's end.
     """
-    cdef size_t i, j, n_left = 0, n_right = 0
-    cdef unsigned goes_left, goes_right, present
+    cdef size_t n_left = 0, n_right = 0, start, n_eights, i, j
+    cdef uint8_t[DEALT_EIGHTS] marks
+    cdef unsigned goes_left, goes_right
+    cdef const uint32_t* rows
     cdef u32x8 eight
-    for i in range(0, n, 8):
-        if Code is uint8_t:
-            goes_right = bytes_within(codes, source.rows + i, first, last)
-        else:
-            goes_right = 0
-            for j in range(8):
-                goes_right |= <unsigned>(<uint32_t>(codes[source.rows[i + j]] - first) <= last - first) << j
-        present = (1u << min(n - i, <size_t>8)) - 1
-        goes_left, goes_right = ~goes_right & present, goes_right & present
-        eight = (<u32x8*>(source.rows + i))[0]
-        (<u32x8*>(left.rows + n_left))[0] = pick(eight, SET_LANES[goes_left])
-        (<u32x8*>(right.rows + n_right))[0] = pick(eight, SET_LANES[goes_right])
-        if source.keys != NULL:
-            eight = (<u32x8*>(source.keys + i))[0]
-            (<u32x8*>(left.keys + n_left))[0] = pick(eight, SET_LANES[goes_left])
-            (<u32x8*>(right.keys + n_right))[0] = pick(eight, SET_LANES[goes_right])
-        n_left, n_right = n_left + popcount(goes_left), n_right + popcount(goes_right)
+    for start from 0 <= start < n by 8 * DEALT_EIGHTS:
+        n_eights = min((n - start + 7) // 8, <size_t>DEALT_EIGHTS)
+        # Two loops with short chains of dependence run faster than one with a long chain.
+        for i in range(n_eights):
+            rows = source.rows + start + 8 * i
+            if Code is uint8_t:
+                marks[i] = bytes_within(codes, rows, first, last)
+            else:
+                goes_right = 0
+                for j in range(8):
+                    goes_right |= <unsigned>(<uint32_t>(codes[rows[j]] - first) <= last - first) << j
+                marks[i] = goes_right
+        if start + 8 * n_eights > n:
+            # Rows past the end go right, behind all the others.
+            marks[n_eights - 1] |= 255 << n % 8
+        for i in range(n_eights):
+            goes_right, goes_left = marks[i], marks[i] ^ 255
+            eight = (<u32x8*>(source.rows + start))[i]
+            (<u32x8*>(left.rows + n_left))[0] = pick(eight, SET_LANES[goes_left])
+            (<u32x8*>(right.rows + n_right))[0] = pick(eight, SET_LANES[goes_right])
+            if has_keys:
+                eight = (<u32x8*>(source.keys + start))[i]
+                (<u32x8*>(left.keys + n_left))[0] = pick(eight, SET_LANES[goes_left])
+                (<u32x8*>(right.keys + n_right))[0] = pick(eight, SET_LANES[goes_right])
+            n_left, n_right = n_left + popcount(goes_left), n_right + 8 - popcount(goes_left)
     return n_left
 
 
@@ -68,15 +79,16 @@ cdef inline void copy_back(
 
 
 cdef inline size_t partition_rows(
-    const Code* codes, uint32_t first, uint32_t last, Sorted span, size_t n, Sorted spare
+    const Code* codes, uint32_t first, uint32_t last, Sorted span, size_t n, Sorted spare,
+    bint has_keys,
 ) noexcept nogil:
     """deal_rows in place. What follows the span is overwritten for a moment."""
     cdef u32x8 next_rows = (<u32x8*>(span.rows + n))[0], next_keys = next_rows
-    if span.keys != NULL:
+    if has_keys:
         next_keys = (<u32x8*>(span.keys + n))[0]
-    cdef size_t n_left = deal_rows(codes, first, last, span, n, span, spare)
+    cdef size_t n_left = deal_rows(codes, first, last, span, n, span, spare, has_keys)
     copy_back(span.rows + n_left, spare.rows, n - n_left, next_rows)
-    if span.keys != NULL:
+    if has_keys:
         copy_back(span.keys + n_left, spare.keys, n - n_left, next_keys)
     return n_left
 
@@ -129,7 +141,7 @@ cdef class RowSets:
             for i in range(n):
                 rows[i] = first_row + i
             if active != NULL:
-                n_kept = partition_rows(active, 0, 0, Sorted(NULL, rows), n, Sorted(NULL, self.spare))
+                n_kept = partition_rows(active, 0, 0, Sorted(NULL, rows), n, Sorted(NULL, self.spare), False)
             self.spans[shard] = Span(start, start + n_kept)
             if carry_others:
                 self.spans[self.n_shards + shard] = Span(start + n_kept, start + n)
@@ -160,11 +172,11 @@ cdef class RowSets:
             span = self.span(self.node_id, row_set)
             rows, n = Sorted(NULL, self.rows + span.start), span.stop - span.start
             if feature.code_size == 1:
-                n = partition_rows(<uint8_t*>feature.codes, first, last, rows, n, spare)
+                n = partition_rows(<uint8_t*>feature.codes, first, last, rows, n, spare, False)
             elif feature.code_size == 2:
-                n = partition_rows(<uint16_t*>feature.codes, first, last, rows, n, spare)
+                n = partition_rows(<uint16_t*>feature.codes, first, last, rows, n, spare, False)
             else:
-                n = partition_rows(<uint32_t*>feature.codes, first, last, rows, n, spare)
+                n = partition_rows(<uint32_t*>feature.codes, first, last, rows, n, spare, False)
             self.spans[self.node.left * self.n_sets + row_set] = Span(span.start, span.start + n)
             self.spans[(self.node.left + 1) * self.n_sets + row_set] = Span(span.start + n, span.stop)
             row_set += self.n_shards

@@ -102,7 +102,7 @@ cdef class SortedLists:
         self.mark(rows, n, False)
         for i in range(self.presorted.n_features):
             f = self.presorted.features[i]
-            deal_rows(self.goes_right, 1, 1, self.presorted.orders[f], n_rows, self.lists[f], self.spare)
+            deal_rows(self.goes_right, 1, 1, self.presorted.orders[f], n_rows, self.lists[f], self.spare, True)
 
     cdef void divide(
         self, const uint32_t* rows, size_t start, size_t n_left, size_t n, const uint8_t* constant
@@ -114,4 +114,4 @@ cdef class SortedLists:
         for i in range(self.presorted.n_features):
             f = self.presorted.features[i]
             if not has_bit(constant, f):
-                partition_rows(self.goes_right, 1, 1, self.of_node(f, start), n, self.spare)
+                partition_rows(self.goes_right, 1, 1, self.of_node(f, start), n, self.spare, True)

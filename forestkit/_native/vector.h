@@ -34,7 +34,6 @@ typedef uint8_t fk_u8v FK_VECTOR(FK_BYTES);
 #define fk_less_i32(a, b) ((fk_i32v)((a) < (b)))
 #define fk_less_i8(a, b) ((fk_u8v)((fk_i8v)(a) < (fk_i8v)(b)))
 #define fk_lane(v, i) ((v)[i])
-#define fk_unlikely(condition) __builtin_expect_with_probability(condition, 0, 0.999)
 #define fk_prefetch(address) __builtin_prefetch(address)
 #define fk_popcount(bits) ((size_t)__builtin_popcount(bits))
 #define fk_lowest_bit(bits) ((size_t)__builtin_ctz(bits))

@@ -19,7 +19,6 @@ cdef extern from "vector.h" nogil:
     u8v less_i8 "fk_less_i8"(u8v, u8v)
     double lane "fk_lane"(f64v, size_t)
     uint64_t lane_bits "fk_lane"(u64v, size_t)
-    bint unlikely "fk_unlikely"(bint)
     void prefetch "fk_prefetch"(const void*)
     size_t popcount "fk_popcount"(unsigned)
     size_t lowest_bit "fk_lowest_bit"(unsigned)

@@ -10,7 +10,7 @@ from forestkit.losses import Loss, PointwiseLoss
 
 # A pointwise loss is called on so many scores at once, which keeps its temporaries in the cache.
 _SCORES_PER_CHUNK = 16_000
-_MIN_CHUNK_ROWS = 1024
+_MIN_CHUNK_ROWS = 2000
 
 
 def _read_only(array: Array) -> Array:

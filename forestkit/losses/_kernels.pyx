@@ -1,13 +1,17 @@
 """Array functions behind the built-in losses and links."""
 
 cimport numpy as cnp
+from libc.stdint cimport int32_t
 
-from forestkit._native.maths cimport vector_exp, vector_log, vector_sigmoid
+from forestkit._native.maths cimport Ratio, exp_ratio, vector_exp, vector_log, vector_sigmoid
 from forestkit._native.vector cimport (
-    LANES, absolute, f64v, less, load_some, maximum, select, splat, store_some,
+    LANES, f64v, load, load_some, maximum, splat, store, store_some,
 )
 
 cnp.import_array()
+
+cdef enum:
+    TILE = 256
 
 cdef enum Function:
     EXP, LOG, SIGMOID
@@ -56,62 +60,106 @@ def sigmoid(x):
     return elementwise(SIGMOID, x)
 
 
-cdef inline f64v exponentiate(
-    const double* raw, size_t n_classes, size_t stride, size_t n, double* out
+cdef inline void exp_parts(
+    const double* x, const double* shifts, size_t n, double* above, double* below
 ) noexcept nogil:
-    """The numerators of a softmax, for one vector of rows. Returns what normalises them."""
-    cdef f64v top = load_some(raw, n, 0), total = splat(0), term
-    cdef size_t k
-    for k in range(1, n_classes):
-        top = maximum(top, load_some(raw + k * stride, n, 0))
+    """A loop of its own: with the division too, its chain of dependence would halve the speed."""
+    cdef size_t i
+    cdef Ratio ratio
+    for i from 0 <= i < n by LANES:
+        ratio = exp_ratio(load_some(x + i, n - i, 0) - (splat(0) if shifts == NULL else load(shifts + i)))
+        store(above + i, ratio.above)
+        store(below + i, ratio.below)
+
+
+cdef void softmax_tile(
+    const double* raw, size_t n_classes, size_t stride, size_t n, double* out, double* scales
+) noexcept nogil:
+    """Write the numerators, and for each row what normalises them."""
+    cdef double[TILE] tops, above, below
+    cdef size_t i, k
+    cdef f64v term
+    for i from 0 <= i < n by LANES:
+        term = load_some(raw + i, n - i, 0)
+        for k in range(1, n_classes):
+            term = maximum(term, load_some(raw + k * stride + i, n - i, 0))
+        store(&tops[i], term)
+        store(scales + i, splat(0))
     for k in range(n_classes):
-        term = vector_exp(load_some(raw + k * stride, n, 0) - top)
-        store_some(out + k * stride, n, term)
-        total += term
-    return splat(1) / total
+        exp_parts(raw + k * stride, tops, n, above, below)
+        for i from 0 <= i < n by LANES:
+            term = load(&above[i]) / load(&below[i])
+            store_some(out + k * stride + i, n - i, term)
+            store(scales + i, load(scales + i) + term)
+    for i from 0 <= i < n by LANES:
+        store(scales + i, splat(1) / load(scales + i))
 
 
 def softmax(raw):
     """Over the first axis of a matrix."""
-    cdef size_t n_classes, n, i, k
+    cdef size_t n_classes, n_rows, start, n, i, k
     cdef cnp.ndarray scores = as_doubles(raw), result = empty_like(scores)
-    n_classes, n = raw.shape
+    n_classes, n_rows = raw.shape
     cdef double* inputs = data(scores)
     cdef double* out = data(result)
-    cdef f64v scale
+    cdef double[TILE] scales
     with nogil:
-        for i from 0 <= i < n by LANES:
-            scale = exponentiate(inputs + i, n_classes, n, n - i, out + i)
+        for start from 0 <= start < n_rows by TILE:
+            n = min(n_rows - start, <size_t>TILE)
+            softmax_tile(inputs + start, n_classes, n_rows, n, out + start, scales)
             for k in range(n_classes):
-                store_some(out + k * n + i, n - i, load_some(out + k * n + i, n - i, 0) * scale)
+                for i in range(n):
+                    out[k * n_rows + start + i] *= scales[i]
     return result
 
 
+cdef void binary_gradients(
+    const int32_t* y, const double* raw, size_t n, double* gradients, double* curvatures
+) noexcept nogil:
+    cdef double[TILE] above, below
+    cdef double p
+    cdef size_t i
+    exp_parts(raw, NULL, n, above, below)
+    for i in range(n):
+        p = above[i] / (above[i] + below[i])
+        gradients[i], curvatures[i] = p - y[i], p * (1 - p)
+
+
+cdef void multiclass_gradients(
+    const int32_t* y, const double* raw, size_t n_classes, size_t stride, size_t n,
+    double* gradients, double* curvatures,
+) noexcept nogil:
+    cdef double[TILE] scales
+    cdef double p
+    cdef size_t i, k
+    softmax_tile(raw, n_classes, stride, n, gradients, scales)
+    for k in range(n_classes):
+        for i in range(n):
+            p = gradients[k * stride + i] * scales[i]
+            gradients[k * stride + i], curvatures[k * stride + i] = p, p * (1 - p)
+    for i in range(n):
+        if <size_t>y[i] < n_classes:
+            gradients[y[i] * stride + i] -= 1
+
+
 def log_loss_gradient(y, raw):
-    cdef cnp.ndarray classes = as_doubles(y), scores = as_doubles(raw)
-    cdef size_t n = cnp.PyArray_SIZE(classes), i, k, at
-    if (<object>scores).shape[1:] != (n,) != (<object>scores).shape:
-        raise ValueError(f"raw has the shape {raw.shape}, but y has {n} rows.")
+    cdef cnp.ndarray scores = as_doubles(raw), classes = cnp.PyArray_FROM_OTF(
+        y, cnp.NPY_INT32, cnp.NPY_ARRAY_IN_ARRAY | cnp.NPY_ARRAY_FORCECAST
+    )
+    cdef size_t n_rows = cnp.PyArray_SIZE(classes), start, n
+    if (<object>scores).shape[1:] != (n_rows,) != (<object>scores).shape:
+        raise ValueError(f"raw has the shape {raw.shape}, but y has {n_rows} rows.")
     cdef size_t n_classes = 0 if cnp.PyArray_NDIM(scores) == 1 else len(scores)
     cdef cnp.ndarray gradient = empty_like(scores), curvature = empty_like(scores)
-    cdef double* labels = data(classes)
-    cdef double* inputs = data(scores)
-    cdef double* gradients = data(gradient)
-    cdef double* curvatures = data(curvature)
-    cdef f64v label, p, scale
+    cdef int32_t* labels = <int32_t*>cnp.PyArray_DATA(classes)
+    cdef double* x = data(scores)
+    cdef double* g = data(gradient)
+    cdef double* h = data(curvature)
     with nogil:
-        for i from 0 <= i < n by LANES:
-            label = load_some(labels + i, n - i, 0)
-            if not n_classes:
-                p = vector_sigmoid(load_some(inputs + i, n - i, 0))
-                store_some(gradients + i, n - i, p - label)
-                store_some(curvatures + i, n - i, p * (1.0 - p))
-                continue
-            scale = exponentiate(inputs + i, n_classes, n, n - i, gradients + i)
-            for k in range(n_classes):
-                at = k * n + i
-                p = load_some(gradients + at, n - i, 0) * scale
-                store_some(curvatures + at, n - i, p * (1.0 - p))
-                p = select(less(absolute(label - <double>k), splat(0.5)), p - 1.0, p)
-                store_some(gradients + at, n - i, p)
+        for start from 0 <= start < n_rows by TILE:
+            n = min(n_rows - start, <size_t>TILE)
+            if n_classes:
+                multiclass_gradients(labels + start, x + start, n_classes, n_rows, n, g + start, h + start)
+            else:
+                binary_gradients(labels + start, x + start, n, g + start, h + start)
     return gradient, curvature
