@@ -7,6 +7,7 @@ import os
 import platform
 from pathlib import Path
 
+import Cython
 import numpy as np
 from Cython.Build import cythonize
 from setuptools import Extension, setup
@@ -46,7 +47,7 @@ DIRECTIVES = {
     "cdivision": True,
     "auto_pickle": False,
 }
-GENERATED = Path("build", "generated")
+GENERATED = Path("build", f"cython-{Cython.__version__}-numpy-{np.__version__}")
 HEADERS = [str(path) for path in Path("forestkit").rglob("*.h")]
 
 

@@ -57,7 +57,7 @@ class Registry(Generic[P]):
         """The entry point that a name stands for."""
         if name not in self.claims:
             # Its package may have been installed since the last look, as in a notebook.
-            del self.claims
+            vars(self).pop("claims", None)
         if name not in self.claims:
             raise ValueError(f"Unknown {self.noun} {name!r}. The known ones are {self.names()}.")
         entries = self.claims[name]

@@ -23,7 +23,7 @@ _FEATURES: dict[str, Any] = {"dtype": [np.float64, np.float32], "ensure_all_fini
 
 def check_features(estimator: BaseEstimator, X: ArrayLike) -> Array:
     """Check X against the features of the fit."""
-    return np.require(validate_data(estimator, X, reset=False, **_FEATURES), requirements="AE")
+    return np.require(validate_data(estimator, X, reset=False, **_FEATURES), requirements=["A", "E"])
 
 
 def check_training_data(
@@ -45,13 +45,19 @@ def check_training_data(
         if max(target.max(), -target.min()) > _LARGEST_TARGET:
             raise ValueError(f"y has values beyond ±{_LARGEST_TARGET}; rescale it.")
     by_output = np.ascontiguousarray(target.reshape(len(target), -1).T)
-    return np.require(features, requirements="AE"), by_output
+    return np.require(features, requirements=["A", "E"]), by_output
 
 
 def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats | None:
     if sample_weight is None:
         return None
-    if np.ndim(sample_weight) == 0:
+    try:
+        sample_weight = np.asarray(sample_weight)
+        if sample_weight.dtype.kind != "c":
+            sample_weight = sample_weight.astype(np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"sample_weight must hold numbers: {error}") from error
+    if sample_weight.ndim == 0:
         sample_weight = np.full(n_rows, sample_weight)
     weight = check_array(
         sample_weight, dtype=np.float64, ensure_2d=False, allow_nd=True, input_name="sample_weight"
@@ -64,7 +70,7 @@ def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats | None
         raise ValueError("sample_weight must give at least one row a weight above zero.")
     if not _WEIGHT_RANGE[0] <= weight.max() <= _WEIGHT_RANGE[1]:
         raise ValueError(f"The largest sample_weight must lie within {_WEIGHT_RANGE}; rescale it.")
-    return np.require(weight, requirements="ACE")
+    return np.require(weight, requirements=["A", "C", "E"])
 
 
 def encode_classes(y: Array) -> tuple[list[Array], Integers]:

@@ -52,6 +52,7 @@ cdef inline void add_values(
             scores[i * n_outputs + k] += value[k]
 
 
+include "set_lanes.pxi"
 include "walk.pxi"
 include "sweep.pxi"
 
@@ -92,7 +93,7 @@ cdef class Ensemble:
         cdef size_t first_output = 0
         self.trees, self.n_trees = list(trees), len(trees)
         self.baseline, self.n_outputs = np.array(baseline, np.float64), len(baseline)
-        self.n_features, self.divisor, self.can_sweep = n_features, divisor, True
+        self.n_features, self.divisor, self.can_sweep = n_features, divisor, len(trees) > 0
         self.views = <TreeView*>malloc((self.n_trees + 1) * sizeof(TreeView))
         if self.views == NULL:
             raise MemoryError

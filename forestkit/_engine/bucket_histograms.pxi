@@ -66,7 +66,7 @@ cdef class HistogramBucketer(Bucketer):
     cdef uint64_t* tags
     cdef size_t* gappy_features  # those with missing values, and then n_features
     cdef double[2] mean_magnitudes
-    cdef double[HISTOGRAM_WIDTH] units
+    cdef const Units* units
     # The work in hand: a node whose rows are added up, and its sibling or NULL.
     cdef Node* pair[2]
     cdef size_t node_id
@@ -78,6 +78,7 @@ cdef class HistogramBucketer(Bucketer):
         cdef size_t n_features = self.source.n_features, f, code, n_gappy = 0
         self.layout, self.team = layout, team
         self.fixed_point = FixedPoint(self.source.n_rows, weight, team)
+        self.units = &self.fixed_point.units
         self.first_slots = <size_t*>self.arena.take(8 * n_features)
         self.share_features()
         self.histograms = Pool(sizeof(Histogram) + 8 * HISTOGRAM_WIDTH * self.n_slots)
@@ -102,6 +103,9 @@ cdef class HistogramBucketer(Bucketer):
             self.worker_addresses[i] = <void*>worker
             worker.accumulator = Accumulator(self.layout, self.fixed_point)
             worker.scan = Scan(self.scorer, self.limits, HISTOGRAM_WIDTH)
+            if getattr(self.scorer.criterion, "l2_regularization", 0):
+                # Under a penalty, even a side without curvature takes a finite step.
+                worker.scan.min_weight = 0
             worker.sums = <double*>self.arena.take(8 * (8 + HISTOGRAM_WIDTH * CUT_STRIDE)) + 8
             self.n_slots += 8
             worker.first_feature, worker.first_slot = f, self.n_slots
@@ -127,8 +131,6 @@ cdef class HistogramBucketer(Bucketer):
     cdef int search(self, Node* nodes, size_t start, size_t stop) except -1 nogil:
         if start == 0:
             self.fixed_point.quantise(self.mean_magnitudes[0], self.mean_magnitudes[1])
-            self.units[WEIGHT] = 1 / self.fixed_point.weight_scale / self.fixed_point.curvature_scale
-            self.units[DESCENT] = 1 / self.fixed_point.weight_scale / self.fixed_point.descent_scale
             return self.search_pair(nodes, 0, NULL) if nodes[0].wanted else 0
         cdef size_t smaller = start + (nodes[start + 1].count < nodes[start].count), node_id
         cdef Node* larger = &nodes[2 * start + 1 - smaller]
@@ -170,20 +172,18 @@ cdef class HistogramBucketer(Bucketer):
             rest.total, rest.magnitude = minus(rest.total, built.total), rest.magnitude - built.magnitude
             self.was_packed, rest.is_packed = rest.is_packed, can_pack(rest)
 
-    cdef inline void to_doubles(self, Integers sums, double* doubles) noexcept nogil:
-        doubles[COUNT] = sums.count
-        doubles[WEIGHT] = sums.curvature * self.units[WEIGHT]
-        doubles[DESCENT] = sums.descent * self.units[DESCENT]
-
     cdef void deal_features(self, const Node* nodes, size_t side) noexcept nogil:
         cdef uint8_t* dealt = self.dealt + side * self.source.n_features
+        cdef size_t n_dealt = 0
         cdef Py_ssize_t f
         memset(dealt, 0, self.source.n_features)
         self.feature_draw.begin(nodes, self.pair[side])
-        for _ in range(self.feature_draw.max_features):
+        while n_dealt < self.feature_draw.max_features:
             f = self.feature_draw.deal()
-            if f >= 0:
-                dealt[f] = True
+            if f < 0:
+                break
+            dealt[f] = True
+            n_dealt += self.layout.placements[f].n_codes > 1
 
     cdef void accumulate_shard(self, Worker worker, size_t shard) noexcept nogil:
         cdef Span span = self.row_sets.span(self.node_id, shard)
@@ -240,8 +240,9 @@ cdef class HistogramBucketer(Bucketer):
         cdef const size_t* gappy = self.gappy_features
         cdef bint deals_all = self.feature_draw.deals_all()
         cdef double[HISTOGRAM_WIDTH] sums
+        cdef Integers present
         cdef size_t f
-        self.to_doubles(histogram.total, sums)
+        to_doubles(histogram.total, self.units, sums)
         worker.scan.open(self.pair[side], &worker.best[side], sums, HISTOGRAM_WIDTH)
         if deals_all:
             self.offer_slots(worker, histogram, worker.first_slot, worker.stop_slot, NULL)
@@ -252,7 +253,8 @@ cdef class HistogramBucketer(Bucketer):
         while gappy[0] < worker.stop_feature:
             f, gappy = gappy[0], gappy + 1
             if f >= worker.first_feature and (deals_all or dealt[f]):
-                self.to_doubles(minus(histogram.total, slot_of(histogram, self.last_slot(f) - 1)), sums)
+                present = slot_of(histogram, self.last_slot(f) - 1)
+                to_doubles(minus(histogram.total, present), self.units, sums)
                 if sums[COUNT]:
                     self.offer_slots(worker, histogram, self.first_slots[f], self.last_slot(f), sums)
         return 0
@@ -288,7 +290,7 @@ cdef class HistogramBucketer(Bucketer):
             candidate = &(<Worker>self.worker_addresses[i]).best[side]
             if candidate.gain >= 0 and beats(candidate.gain, candidate.tag, &node.best, node.key):
                 node.best = candidate[0]
-        node.weight = histogram.total.curvature * self.units[WEIGHT]
+        node.weight = histogram.total.curvature * self.units.curvature
         if node.best.gain >= 0:
             f = feature_of(node.best.tag)
             slot, last = self.first_slots[f] + <uint32_t>node.best.tag, self.last_slot(f)

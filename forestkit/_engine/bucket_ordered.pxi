@@ -19,9 +19,8 @@ cdef class OrderedBucketer(RowBucketer):
     cdef Growable description_memory
     cdef size_t n_values
 
-    def __init__(self, Presorted presorted, Scorer scorer, limits, statistics):
-        cdef Source source = presorted.source
-        super().__init__(presorted, scorer, limits, statistics, ORDERED_WIDTH)
+    def __init__(self, Source source, Scorer scorer, limits, statistics):
+        super().__init__(source, scorer, limits, statistics, ORDERED_WIDTH)
         cdef size_t stride = source.n_rows + FK_PADDING, output
         cdef void* scratch = self.arena.take(scorer.table.scratch_per_row * stride)
         cdef double* rows

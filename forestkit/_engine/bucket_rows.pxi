@@ -24,13 +24,14 @@ cdef inline size_t count_last(const uint32_t* keys, size_t n, uint32_t key) noex
 cdef class RowBucketer(Bucketer):
     """Walks a node's features and finds each one's keys; subclasses turn those into cuts.
 
-    A node's state is a bit for each feature that is known to be constant in it.
+    A node's state is two bits for each feature: that it is constant there, and that it is sorted.
     """
 
     cdef Scan scan
     cdef Sorter sorter
     cdef SortedLists sorted_lists
-    cdef Pool constants
+    cdef Pool states
+    cdef size_t n_bit_bytes
     cdef bint random_thresholds
     cdef object statistics, weight_array
     cdef const double* weight
@@ -42,16 +43,17 @@ cdef class RowBucketer(Bucketer):
     cdef size_t n_cuts
     # The node in hand.
     cdef const uint32_t* rows
+    cdef uint8_t* sorted_bits
     cdef uint32_t* keys
     cdef size_t start, n, width
     cdef double* totals
 
-    def __init__(self, Presorted presorted, Scorer scorer, limits, statistics, size_t max_width):
-        cdef Source source = presorted.source
+    def __init__(self, Source source, Scorer scorer, limits, statistics, size_t max_width):
         super().__init__(source, scorer, limits, Team(1))
         self.scan, self.sorter = Scan(scorer, limits, max_width), Sorter(source.n_rows)
-        self.sorted_lists = SortedLists(presorted)
-        self.constants = Pool((source.n_features + 7) // 8)
+        self.sorted_lists = SortedLists(source, limits)
+        self.n_bit_bytes = (source.n_features + 7) // 8
+        self.states = Pool(2 * self.n_bit_bytes)
         self.random_thresholds = limits.random_thresholds
         self.max_batch = 4096 if scorer.in_numpy and not scorer.is_ordered else 1
         self.n_outputs = len(statistics.starts) - 1
@@ -78,9 +80,11 @@ cdef class RowBucketer(Bucketer):
 
     cdef int bucket(self, size_t feature, KeyRange span, uint32_t missing_key) except -1 nogil:
         """Offer the cuts between the keys, or leave them in `cuts`."""
-        return self.bucket_sorted(
-            feature, self.sorter.sort(self.keys, self.rows, self.n, span), missing_key
-        )
+        cdef Sorted order = self.sorter.sort(self.keys, self.rows, self.n, span)
+        if self.sorted_lists.serves(self.n - 2):
+            self.sorted_lists.keep(feature, self.start, order, self.n)
+            self.sorted_bits[feature >> 3] |= 1 << (feature & 7)
+        return self.bucket_sorted(feature, order, missing_key)
 
     cdef int bucket_sorted(self, size_t feature, Sorted order, uint32_t missing_key) except -1 nogil:
         """The same, for rows that are in order already."""
@@ -106,7 +110,7 @@ cdef class RowBucketer(Bucketer):
         return True
 
     cdef inline bint is_sorted(self, size_t f) noexcept nogil:
-        return self.sorted_lists.lists[f].keys != NULL and self.sorted_lists.serves(self.n)
+        return has_bit(self.sorted_bits, f) and self.sorted_lists.serves(self.n)
 
     cdef inline KeyRange gather_keys(self, size_t f) noexcept nogil:
         """Find the node's range of codes; unless its rows are in order, put the codes in `keys`."""
@@ -122,17 +126,15 @@ cdef class RowBucketer(Bucketer):
         for node_id in range(start, stop):
             node = &nodes[node_id]
             self.select_rows(node_id)
-            if node_id == 0 and self.sorted_lists.serves(self.n):
-                self.sorted_lists.fill_root(self.rows, self.n)
             node.wanted = node.wanted and not self.is_pure()
             if node.wanted or self.scorer.is_ordered:
                 self.load_node(node, node_id)
             if node.wanted:
-                node.weight, node.state = self.totals[WEIGHT], self.constants.take()
+                node.weight, node.state = self.totals[WEIGHT], self.states.take()
                 if node.depth:
-                    memcpy(node.state, nodes[node.parent].state, self.constants.block_bytes)
+                    memcpy(node.state, nodes[node.parent].state, self.states.block_bytes)
                 else:
-                    memset(node.state, 0, self.constants.block_bytes)
+                    memset(node.state, 0, self.states.block_bytes)
                 self.feature_draw.begin(nodes, node)
                 self.scan.open(node, &node.best, self.totals, self.width)
                 self.search_features(node)
@@ -140,6 +142,7 @@ cdef class RowBucketer(Bucketer):
 
     cdef inline int search_features(self, Node* node) except -1 nogil:
         cdef uint8_t* constant = <uint8_t*>node.state
+        self.sorted_bits = constant + self.n_bit_bytes
         # Any feature parts two rows alike, so only the one that would win the tie is scored.
         cdef bint only_one = self.n == 2 and self.scan.monotone == NULL
         cdef size_t n_dealt = 0
@@ -158,6 +161,7 @@ cdef class RowBucketer(Bucketer):
             span = self.gather_keys(f)
             if span.low == span.high:
                 constant[f >> 3] |= 1 << (f & 7)
+                self.sorted_bits[f >> 3] &= ~(1 << (f & 7))
                 continue
             chosen = f
             if not only_one:
@@ -224,6 +228,7 @@ cdef class RowBucketer(Bucketer):
         cdef const uint32_t* keys = self.keys
         cdef double threshold = 0
         self.select_rows(node_id)
+        self.sorted_bits = <uint8_t*>node.state + self.n_bit_bytes
         cdef KeyRange span = self.gather_keys(f)
         if self.is_sorted(f):
             keys = self.sorted_lists.of_node(f, self.start).keys
@@ -240,9 +245,7 @@ cdef class RowBucketer(Bucketer):
         cdef const Node* left = &nodes[nodes[node_id].left]
         cdef const Node* right = left + 1
         if self.sorted_lists.serves(max(left.count * left.wanted, right.count * right.wanted)):
-            self.sorted_lists.divide(
-                self.rows, self.start, left.count, self.n, <uint8_t*>nodes[node_id].state
-            )
+            self.sorted_lists.divide(self.rows, self.start, left.count, self.n, self.sorted_bits)
 
     cdef void retire(self, Node* node) noexcept nogil:
-        self.constants.give(node.state)
+        self.states.give(node.state)

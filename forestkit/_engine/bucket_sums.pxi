@@ -79,14 +79,14 @@ cdef class SumBucketer(RowBucketer):
     cdef double* running
     cdef double* missing
 
-    def __init__(self, Presorted presorted, Scorer scorer, limits, statistics):
-        cdef size_t n_rows = presorted.source.n_rows
+    def __init__(self, Source source, Scorer scorer, limits, statistics):
+        cdef size_t n_rows = source.n_rows
         one_hot = statistics.hot is not None
         limit = scorer.n_gain_statistics if limits.monotone is None and not one_hot else None
         starts = statistics.starts.tolist()
         read = [range(start, stop)[:limit] for start, stop in zip(starts, starts[1:])]
         self.full_width = FIRST_STATISTIC + sum(map(len, read))
-        super().__init__(presorted, scorer, limits, statistics, self.full_width)
+        super().__init__(source, scorer, limits, statistics, self.full_width)
         self.n_entries = self.n_outputs if one_hot else self.full_width - FIRST_STATISTIC
         self.read_statistics = <size_t*>self.arena.take(8 * self.full_width)
         self.output_starts = <size_t*>self.arena.take(8 * (self.n_outputs + 1))
@@ -217,12 +217,15 @@ cdef class SumBucketer(RowBucketer):
         fold_copies(table, step)
 
     cdef inline void sum_rows(self, const uint32_t* rows, size_t n, double* sums) noexcept nogil:
+        cdef const f64x2* pairs = self.pairs
         cdef f64x2 total = make_f64x2(0, 0)
         cdef double weight = 0
         cdef size_t i
         if self.is_narrow:
-            for i in range(n):
-                total += self.pairs[rows[i]]
+            for i in range(0, n - n % 4, 4):
+                run_pairs(&total, pairs[rows[i]], pairs[rows[i + 1]], pairs[rows[i + 2]], pairs[rows[i + 3]])
+            for i in range(n - n % 4, n):
+                total += pairs[rows[i]]
             sums[self.width - 2], sums[self.width - 1] = pair_lane(total, 0), pair_lane(total, 1)
             weight = pair_lane(total, 0) + (pair_lane(total, 1) if self.hot != NULL else 0)
         else:

@@ -7,7 +7,7 @@
 import numpy as np
 
 cimport cython
-from libc.math cimport frexp, ldexp
+from libc.math cimport fabs, frexp, ldexp
 from libc.stdint cimport int64_t, uint64_t
 
 from forestkit._native._team cimport Team
@@ -30,16 +30,16 @@ cdef enum:
     CURVATURE_BITS = 10
     TOTAL_BITS = 50  # sums stay exact as doubles, and convertible by from_integer
     REFINEMENT_BITS = 8
+    N_WITNESSES = 63  # rows that stand for all in the choice of units
     TINY_FIT = 256  # up to this weight packing saves no time, so the units are much finer
     TINY_FIT_BITS = 24
 
+cdef struct Units:
+    double curvature, descent
+    double step  # this times the curvature was taken off each descent
+
 cdef struct Integers:
     int64_t count, curvature, descent
-
-# How many rows that are not zero round to it, or nearly, less how many do not.
-cdef struct Losses:
-    int64_t descent, curvature
-    char[48] padding
 
 
 cdef inline Integers unpack(uint64_t packed) noexcept nogil:
@@ -82,10 +82,34 @@ cdef inline f64v in_units(f64v x, double scale, f64v weight) noexcept nogil:
     return (x * scale + rounder() - rounder()) * weight
 
 
-cdef inline u64v lost_less_kept(f64v x, f64v weight, double scale) noexcept nogil:
-    cdef f64v size = absolute(x)
-    cdef u64v counts = less(splat(0), size * weight)
-    return counts - ((counts & less(size * scale, splat(2))) << 1)
+cdef int refinement(const double* sample, size_t n, int bits, int spare_bits) noexcept nogil:
+    """Where outliers dominate even the mean: the further bits at which most rows are seen."""
+    cdef int more = 0, n_lost
+    cdef double least
+    cdef size_t i
+    while more < spare_bits:
+        n_lost, least = 0, ldexp(2, -bits - more)
+        for i in range(n):
+            n_lost += (0 < fabs(sample[i]) < least) - (fabs(sample[i]) >= least)
+        if n_lost <= 0:
+            break
+        more = min(more + REFINEMENT_BITS, spare_bits)
+    return more
+
+
+cdef double common_step(const double* descents, const double* curvatures, size_t n) noexcept nogil:
+    """The Newton step that nearly all rows of equal curvature share, if any, and else zero.
+
+    An outlier that drags the baseline leaves such a step, behind which all differences hide.
+    """
+    cdef double a = descents[0], b = descents[n // 2], c = descents[n - 1]
+    cdef double middle = max(min(a, b), min(max(a, b), c))
+    cdef size_t i, n_near = 0
+    for i in range(n):
+        if curvatures[i] != curvatures[0] or curvatures[0] == 0:
+            return 0
+        n_near += fabs(descents[i] - middle) < fabs(middle) / 16
+    return middle / curvatures[0] if 4 * n_near >= 3 * n else 0
 
 
 @cython.final
@@ -97,8 +121,9 @@ cdef class FixedPoint:
     cdef const double* descent
     cdef const double* curvature
     cdef uint64_t* packed
-    cdef Losses* losses
+    cdef size_t[N_WITNESSES] witnesses
     cdef size_t n_rows
+    cdef Units units
     # Scales are powers of two, so applying and removing them is exact.
     cdef double weight_scale, descent_scale, curvature_scale
     cdef int spare_bits, extra_bits
@@ -106,7 +131,9 @@ cdef class FixedPoint:
     def __init__(self, size_t n_rows, weight, Team team):
         self.n_rows, self.team, self.arena = n_rows, team, Arena()
         self.packed = <uint64_t*>self.arena.take(8 * n_rows)
-        self.losses = <Losses*>self.arena.take(team.size * sizeof(Losses))
+        rows = range(n_rows) if weight is None else np.flatnonzero(weight)
+        # Steps of the golden ratio spread evenly, and follow no period in the data.
+        self.witnesses = [rows[int(i * 0.6180339887 % 1 * len(rows))] for i in range(N_WITNESSES)]
         self.weight_array, self.weight = weight, <double*>address(weight, np.float64)
         cdef double total = n_rows
         cdef int shift = 0, mean_exponent
@@ -123,26 +150,23 @@ cdef class FixedPoint:
 
     cdef int quantise(self, double mean_descent, double mean_curvature) except -1 nogil:
         """Pack every row, given the weighted mean magnitudes."""
-        cdef int descent_bits = DESCENT_BITS + self.extra_bits - exponent_of(mean_descent)
-        cdef int curvature_bits = CURVATURE_BITS + self.extra_bits - exponent_of(mean_curvature)
-        cdef int spare_bits = self.spare_bits, step
-        cdef int64_t lost_descents, lost_curvatures
-        cdef size_t shard
-        while True:
-            self.descent_scale = ldexp(1, descent_bits)
-            self.curvature_scale = ldexp(1, curvature_bits)
-            self.team.run(pack_shard, <void*>self, self.team.size)
-            lost_descents = lost_curvatures = 0
-            for shard in range(self.team.size):
-                lost_descents += self.losses[shard].descent
-                lost_curvatures += self.losses[shard].curvature
-            # Where outliers dominate even the mean, refine until most rows are seen.
-            if max(lost_descents, lost_curvatures) <= 0 or spare_bits <= 0:
-                return 0
-            step = min(spare_bits, <int>REFINEMENT_BITS)
-            descent_bits += step * (lost_descents > 0)
-            curvature_bits += step * (lost_curvatures > 0)
-            spare_bits -= step
+        cdef double[N_WITNESSES] descents, curvatures
+        cdef size_t i
+        for i in range(N_WITNESSES):
+            descents[i], curvatures[i] = self.descent[self.witnesses[i]], self.curvature[self.witnesses[i]]
+        self.units.step = common_step(descents, curvatures, N_WITNESSES)
+        for i in range(N_WITNESSES):
+            descents[i] -= self.units.step * curvatures[i]
+        mean_descent += fabs(self.units.step) * mean_curvature
+        self.descent_scale = self.scale(descents, DESCENT_BITS - exponent_of(mean_descent))
+        self.curvature_scale = self.scale(curvatures, CURVATURE_BITS - exponent_of(mean_curvature))
+        self.units.descent = 1 / self.weight_scale / self.descent_scale
+        self.units.curvature = 1 / self.weight_scale / self.curvature_scale
+        return self.team.run(pack_shard, <void*>self, self.team.size)
+
+    cdef double scale(self, const double* sample, int bits) noexcept nogil:
+        bits += self.extra_bits
+        return ldexp(1, bits + refinement(sample, N_WITNESSES, bits, self.spare_bits))
 
     cdef inline void pack_rows(self, size_t shard, bint weighted) noexcept nogil:
         cdef size_t start = self.n_rows * shard // self.team.size, i
@@ -152,16 +176,14 @@ cdef class FixedPoint:
         cdef const double* weights = self.weight
         cdef uint64_t* packed = self.packed
         cdef double descent_scale = self.descent_scale, curvature_scale = self.curvature_scale
-        cdef double weight_scale = self.weight_scale
+        cdef double weight_scale = self.weight_scale, step = self.units.step
         cdef f64v weight = splat(1), descent, curvature
-        cdef u64v lost_descents = to_integer(splat(0)), lost_curvatures = lost_descents, row, light
+        cdef u64v row, light
         for i from start <= i < stop by LANES:
             if weighted:
                 weight = load_some(weights + i, stop - i, 0) * weight_scale
-            descent = load_some(descents + i, stop - i, 0)
             curvature = load_some(curvatures + i, stop - i, 0)
-            lost_descents += lost_less_kept(descent, weight, descent_scale)
-            lost_curvatures += lost_less_kept(curvature, weight, curvature_scale)
+            descent = load_some(descents + i, stop - i, 0) - curvature * step
             descent = in_units(descent, descent_scale, weight)
             curvature = in_units(curvature, curvature_scale, weight)
             light = (
@@ -170,15 +192,13 @@ cdef class FixedPoint:
             )
             row = (to_integer(descent) << DESCENT_SHIFT) + (to_integer(curvature) << CURVATURE_SHIFT)
             store_some(packed + i, stop - i, from_bits((row + 1) & light))
-        self.losses[shard].descent = self.losses[shard].curvature = 0
-        for i in range(LANES):
-            self.losses[shard].descent += <int64_t>lane_bits(lost_descents, i)
-            self.losses[shard].curvature += <int64_t>lane_bits(lost_curvatures, i)
 
     cdef inline Integers heavy_row(self, size_t row) noexcept nogil:
         cdef f64v weight = splat(1 if self.weight == NULL else self.weight[row] * self.weight_scale)
         cdef f64v curvature = in_units(splat(self.curvature[row]), self.curvature_scale, weight)
-        cdef f64v descent = in_units(splat(self.descent[row]), self.descent_scale, weight)
+        cdef f64v descent = in_units(
+            splat(self.descent[row] - self.curvature[row] * self.units.step), self.descent_scale, weight
+        )
         return Integers(1, lane_bits(to_integer(curvature), 0), lane_bits(to_integer(descent), 0))
 
 

@@ -4,7 +4,9 @@
 
 from libc.stdint cimport int64_t, uint64_t
 
-from forestkit._native.vector cimport LANES, as_bits, from_bits, from_integer, load, store, u64v
+from forestkit._native.vector cimport (
+    LANES, as_bits, f64v, from_bits, from_integer, load, store, u64v,
+)
 
 cdef enum:
     DESCENT = FIRST_STATISTIC
@@ -70,15 +72,25 @@ cdef inline Integers slot_of(const Histogram* histogram, size_t slot) noexcept n
 
 
 cdef inline void to_cuts(
-    const Histogram* histogram, size_t start, size_t n, const double* units, double* sums,
+    const Histogram* histogram, size_t start, size_t n, const Units* shared, double* sums,
     bint packed,
 ) noexcept nogil:
     cdef const uint64_t* slots = histogram.planes + start
     cdef size_t n_slots = histogram.n_slots, i
-    cdef double curvature_unit = units[WEIGHT], descent_unit = units[DESCENT]
+    cdef Units units = shared[0]
+    cdef f64v curvature
     cdef Fields fields
     for i from 0 <= i < n by LANES:
         fields = read_fields(slots + i, n_slots, packed)
         store(sums + COUNT * CUT_STRIDE + i, from_integer(fields.count))
-        store(sums + WEIGHT * CUT_STRIDE + i, from_integer(fields.curvature) * curvature_unit)
-        store(sums + DESCENT * CUT_STRIDE + i, from_integer(fields.descent) * descent_unit)
+        curvature = from_integer(fields.curvature) * units.curvature
+        store(sums + WEIGHT * CUT_STRIDE + i, curvature)
+        store(
+            sums + DESCENT * CUT_STRIDE + i,
+            from_integer(fields.descent) * units.descent + curvature * units.step,
+        )
+
+
+cdef inline void to_doubles(Integers sums, const Units* units, double* doubles) noexcept nogil:
+    doubles[COUNT], doubles[WEIGHT] = sums.count, sums.curvature * units.curvature
+    doubles[DESCENT] = sums.descent * units.descent + doubles[WEIGHT] * units.step

@@ -10,7 +10,7 @@ cimport cython
 from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t
 
 from forestkit._native._team cimport Team
-from forestkit._native.quad cimport bytes_within, pick, u32x8
+from forestkit._native.quad cimport bytes_within, make_u32x8, pick, u32x8, values_within
 from forestkit._native.vector cimport popcount
 
 cdef enum:
@@ -21,12 +21,6 @@ cdef enum:
 cdef struct Span:
     uint32_t start, stop
 
-# For each set of eight bits, the lanes of those that are set.
-cdef uint8_t[256][8] SET_LANES
-for _bits in range(256):
-    for _place, _lane in enumerate([i for i in range(8) if _bits >> i & 1]):
-        SET_LANES[_bits][_place] = _lane
-
 
 cdef inline size_t deal_rows(
     const Code* codes, uint32_t first, uint32_t last, Sorted source, size_t n, Sorted left,
@@ -36,7 +30,7 @@ cdef inline size_t deal_rows(
 
     Eight at a time, in order and without branches, and so writing a little past each side's end.
     """
-    cdef size_t n_left = 0, n_right = 0, start, n_eights, i, j
+    cdef size_t n_left = 0, n_right = 0, start, n_eights, i
     cdef uint8_t[DEALT_EIGHTS] marks
     cdef unsigned goes_left, goes_right
     cdef const uint32_t* rows
@@ -49,13 +43,13 @@ cdef inline size_t deal_rows(
             if Code is uint8_t:
                 marks[i] = bytes_within(codes, rows, first, last)
             else:
-                goes_right = 0
-                for j in range(8):
-                    goes_right |= <unsigned>(<uint32_t>(codes[rows[j]] - first) <= last - first) << j
-                marks[i] = goes_right
+                marks[i] = values_within(make_u32x8(
+                    codes[rows[0]], codes[rows[1]], codes[rows[2]], codes[rows[3]],
+                    codes[rows[4]], codes[rows[5]], codes[rows[6]], codes[rows[7]],
+                ), first, last)
         if start + 8 * n_eights > n:
             # Rows past the end go right, behind all the others.
-            marks[n_eights - 1] |= 255 << n % 8
+            marks[(n - start) // 8 % DEALT_EIGHTS] |= 255 << n % 8
         for i in range(n_eights):
             goes_right, goes_left = marks[i], marks[i] ^ 255
             eight = (<u32x8*>(source.rows + start))[i]

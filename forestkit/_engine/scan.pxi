@@ -218,13 +218,14 @@ cdef class Scan:
         return 0
 
     cdef inline int score(self, const Block* block) except -1 nogil:
-        cdef size_t first = FIRST_STATISTIC, stop, output, i
+        cdef size_t first = FIRST_STATISTIC, stop, read, output, i
         cdef fk_sums node, left, right
         for output in range(self.n_outputs):
             stop = self.output_starts[output + 1] if output + 1 < self.n_outputs else self.width
-            node = view(self.totals, 1, 1, first, stop)
-            left = view(block.left, block.n, block.left_stride, first, stop)
-            right = view(block.right, block.n, self.stride, first, stop)
+            read = min(stop, first + self.scorer.n_gain_statistics)
+            node = view(self.totals, 1, 1, first, read)
+            left = view(block.left, block.n, block.left_stride, first, read)
+            right = view(block.right, block.n, self.stride, first, read)
             # Several outputs have no constraints, which frees left_values for their gains.
             self.scorer.gain(&node, &left, &right, block.left_values if output else block.gains)
             for i in range(block.n if output else 0):

@@ -48,7 +48,7 @@ cdef class Scorer:
         self.criterion, self.in_numpy = criterion, kernel is None
         self.is_ordered = isinstance(criterion, OrderedCriterion)
         self.is_symmetric = is_symmetric(criterion)
-        self.n_gain_statistics = <size_t>-1
+        self.n_gain_statistics = 1 << 30
         self.table = adapter
         self.parameters = self.value_parameters = <void*>criterion
         if kernel is None:

@@ -1,67 +1,79 @@
 # Walking rows down trees of any size.
 #
 # Many walks take one step each in turn, with no branch that depends on the data, so their cache
-# misses overlap. A walk that has reached its leaf gives up its lane.
+# misses overlap. Those that have reached a leaf then give up their lanes. That is a loop of its
+# own, because a store whose address waits for a step would hold up the next step's loads.
 
 from cython cimport floating
-from libc.stdint cimport uint8_t, uint32_t, uint64_t, uintptr_t
+from libc.stdint cimport INT32_MAX, uint32_t
 from libc.string cimport memset
 
 from forestkit._engine.split cimport MISSING, Split
-from forestkit._native.vector cimport prefetch
+from forestkit._native.quad cimport pick, u32x8, values_within
+from forestkit._native.vector cimport popcount
 
 cdef enum:
     WALK_LANES = 504  # few enough for the first-level cache, and no power of two
 
-cdef struct Lanes:
-    const Split* splits[WALK_LANES]
-    uint64_t[WALK_LANES] places  # its row, and above that the slot for its leaf
+# A walk is one row in one tree, and is numbered by where its leaf goes.
+cdef struct Walks:
+    const Split* roots[WALK_LANES]
+    const char* rows[WALK_LANES]
+    # By lane:
+    uint32_t[WALK_LANES + 8] numbers
+    uint32_t[WALK_LANES + 8] splits
+    uint32_t[WALK_LANES + 8] children
 
 
 cdef inline void advance(
-    const floating* data, const Matrix* X, Lanes* lanes, size_t n, uint32_t* leaves
+    const floating* _kind, Walks* walks, size_t n, Py_ssize_t column_stride, uint32_t* leaves,
+    bint one_tree,
 ) noexcept nogil:
-    cdef Py_ssize_t row_stride = X.row_stride, column_stride = X.column_stride, child
-    cdef uint8_t[WALK_LANES] sides
+    cdef const Split* root = walks.roots[0]
     cdef const Split* split
-    cdef uint64_t place
+    cdef u32x8 children
     cdef double x
-    cdef size_t i, n_kept
+    cdef size_t i, number, n_kept
+    cdef uint32_t child
+    cdef unsigned kept
     while n:
-        # Two loops with short chains of dependence run faster than one with a long chain.
         for i in range(n):
-            split = lanes.splits[i]
-            x = (<const floating*>(
-                <const char*>data + <uint32_t>lanes.places[i] * row_stride + split.feature * column_stride
-            ))[0]
-            sides[i] = (x > split.threshold) + MISSING * (x != x)
+            number = walks.numbers[i]
+            split = (root if one_tree else walks.roots[number]) + walks.splits[i]
+            x = (<const floating*>(walks.rows[number] + split.feature * column_stride))[0]
+            walks.children[i] = child = split.child[(x > split.threshold) + MISSING * (x != x)]
+            leaves[number] = child
+        memset(&walks.children[n], 255, sizeof(u32x8))
         n_kept = 0
-        for i in range(n):
-            split, place = lanes.splits[i], lanes.places[i]
-            child = split.child[sides[i]]
-            # At a leaf this points nowhere, and the next lane takes its place.
-            split = <const Split*>(<uintptr_t>split + child * sizeof(Split))
-            prefetch(split)
-            leaves[place >> 32] = ~child
-            lanes.splits[n_kept], lanes.places[n_kept] = split, place
-            n_kept += <size_t>~child >> 63
+        for i in range(0, n, 8):
+            children = (<u32x8*>&walks.children[i])[0]
+            kept = values_within(children, 0, INT32_MAX)
+            (<u32x8*>&walks.splits[n_kept])[0] = pick(
+                (<u32x8*>&walks.splits[i])[0] + children, SET_LANES[kept]
+            )
+            (<u32x8*>&walks.numbers[n_kept])[0] = pick((<u32x8*>&walks.numbers[i])[0], SET_LANES[kept])
+            n_kept += popcount(kept)
         n = n_kept
 
 
 cdef void walk(const TreeView* trees, size_t n_trees, const Matrix* X, uint32_t* leaves) noexcept nogil:
     """Write the leaf of row i in tree t to leaves[t * n_rows + i]; WALK_LANES of them at most."""
-    cdef Lanes lanes
-    cdef size_t n_rows = X.n_rows, n = 0, t, i
-    cdef const Split* root
+    cdef Walks walks
+    cdef size_t n_rows = X.n_rows, n = 0, t, i, number
     for t in range(n_trees):
-        if not trees[t].n_splits:
-            memset(leaves + t * n_rows, 0, 4 * n_rows)
-            continue
-        root = trees[t].splits
         for i in range(n_rows):
-            lanes.splits[n + i], lanes.places[n + i] = root, (t * n_rows + i) << 32 | i
-        n += n_rows
-    if X.is_double:
-        advance(<const double*>X.data, X, &lanes, n, leaves)
+            number = t * n_rows + i
+            walks.roots[number] = trees[t].splits
+            walks.rows[number] = X.data + <Py_ssize_t>i * X.row_stride
+            walks.numbers[n + i], walks.splits[n + i], leaves[number] = number, 0, ~0
+        n += n_rows if trees[t].n_splits else 0
+    if X.is_double and n_trees == 1:
+        advance(<double*>NULL, &walks, n, X.column_stride, leaves, True)
+    elif X.is_double:
+        advance(<double*>NULL, &walks, n, X.column_stride, leaves, False)
+    elif n_trees == 1:
+        advance(<float*>NULL, &walks, n, X.column_stride, leaves, True)
     else:
-        advance(<const float*>X.data, X, &lanes, n, leaves)
+        advance(<float*>NULL, &walks, n, X.column_stride, leaves, False)
+    for i in range(n_trees * n_rows):
+        leaves[i] = ~leaves[i]

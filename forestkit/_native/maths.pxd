@@ -11,8 +11,8 @@ cdef struct Ratio:
 
 
 cdef inline Ratio exp_ratio(f64v x) noexcept nogil:
-    """exp(x) as a fraction, to a few units in the last place; saturates outside [-707, 709]."""
-    x = minimum(splat(709.0), maximum(splat(-707.0), x))
+    """exp(x) as a fraction, to a few units in the last place; saturates outside [-708, 709]."""
+    x = minimum(splat(709.0), maximum(splat(-708.0), x))
     cdef f64v shifted = x * 1.4426950408889634 + rounder()
     cdef f64v power = shifted - rounder()
     # log(2) in two parts, the first so short that its product is exact.
@@ -37,7 +37,7 @@ cdef inline f64v vector_sigmoid(f64v x) noexcept nogil:
 
 cdef inline f64v vector_log(f64v x) noexcept nogil:
     """Within a few units in the last place, for positive normal x; finite at zero."""
-    cdef u64v biased = (as_bits(x) + (as_bits(splat(1.0)) - as_bits(splat(0.7071067811865476)))) >> 52
+    cdef u64v biased = (as_bits(x) + (as_bits(splat(1.0)) - as_bits(splat(0.7081067811865476)))) >> 52
     cdef f64v mantissa = from_bits(as_bits(x) - ((biased - 1023) << 52))
     # log(m) = 2 artanh(s), whose series converges fast for m within a factor sqrt(2) of one.
     cdef f64v s = (mantissa - 1.0) / (mantissa + 1.0)

@@ -13,6 +13,7 @@ typedef uint32_t fk_u32x8 FK_VECTOR(32);
 typedef uint8_t fk_u8x16 FK_VECTOR(16);
 
 #define fk_make_f64x2(a, b) ((fk_f64x2){a, b})
+#define fk_make_u32x8(...) ((fk_u32x8){__VA_ARGS__})
 #define fk_make_f64x4(a, b, c, d) ((fk_f64x4){a, b, c, d})
 
 #if FK_BYTES >= 32
@@ -61,6 +62,16 @@ FK_INLINE unsigned fk_bytes_within(const uint8_t *bytes, const uint32_t *rows, u
     unsigned bits = 0;
     for (int i = 0; i < 8; i++)
         bits |= (unsigned)((uint8_t)(bytes[rows[i]] - first) <= (uint8_t)(last - first)) << i;
+    return bits;
+#endif
+}
+
+FK_INLINE unsigned fk_values_within(fk_u32x8 v, uint32_t first, uint32_t last) {
+#if FK_BYTES >= 32
+    return _mm256_movemask_ps((__m256)(v - first <= last - first));
+#else
+    unsigned bits = 0;
+    for (int i = 0; i < 8; i++) bits |= (unsigned)(v[i] - first <= last - first) << i;
     return bits;
 #endif
 }

@@ -20,4 +20,6 @@ cdef extern from "quad.h" nogil:
     f64x4 keep_where_positive "fk_keep_where_positive"(f64x4, f64x4)
     void store_tags "fk_store_tags"(uint64_t*, const uint32_t*, uint64_t)
     unsigned bytes_within "fk_bytes_within"(const uint8_t*, const uint32_t*, uint8_t, uint8_t)
+    unsigned values_within "fk_values_within"(u32x8, uint32_t, uint32_t)
+    u32x8 make_u32x8 "fk_make_u32x8"(uint32_t, ...)
     u32x8 pick "fk_pick"(u32x8, const uint8_t*)

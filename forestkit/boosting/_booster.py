@@ -108,7 +108,7 @@ class Booster(TreeModel):
         return loss
 
     def _criterion_and_step(self) -> tuple[Criterion, Newton]:
-        criterion = criteria.get(self.criterion)
+        criterion = clone(criteria.get(self.criterion))
         if isinstance(criterion, ClassificationCriterion):
             raise ValueError(
                 f"The criterion {self.criterion!r} is for classes, but boosting's trees are "
@@ -117,7 +117,6 @@ class Booster(TreeModel):
         if not isinstance(criterion, Newton):
             return criterion, Newton(self.l2_regularization)
         if criterion.l2_regularization is None:
-            criterion = clone(criterion)
             criterion.l2_regularization = self.l2_regularization
         return criterion, criterion
 

@@ -7,6 +7,7 @@ from forestkit._native.threads import Team
 from forestkit._plugin import PluginError, overrides
 from forestkit._typing import Array, Floats
 from forestkit.losses import Loss, PointwiseLoss
+from forestkit.losses._contract import checked_gradient
 
 # A pointwise loss is called on so many scores at once, which keeps its temporaries in the cache.
 _SCORES_PER_CHUNK = 16_000
@@ -66,16 +67,7 @@ class Gradients:
 
     def _update_chunk(self, chunk: int) -> None:
         start, objective, raw = self._chunks[chunk]
-        result = objective.gradient(raw)
-        if not isinstance(result, tuple | list) or len(result) != 2:
-            raise PluginError(f"{self.loss!r}.gradient() must return (gradient, curvature).")
-        gradient = np.asarray(result[0], np.float64, order="C")
-        curvature = np.asarray(result[1], np.float64, order="C")
-        if gradient.shape != raw.shape or curvature.shape not in (raw.shape, ()):
-            raise PluginError(
-                f"{self.loss!r}.gradient() returned the shapes {gradient.shape} and "
-                f"{curvature.shape}, for raw scores of the shape {raw.shape}."
-            )
+        gradient, curvature = checked_gradient(self.loss, objective.gradient(raw), raw)
         measures = self._measures[chunk]
         scores.store_gradients(
             gradient, curvature, self.weight, start, self.descent, self.curvature, measures

@@ -46,8 +46,6 @@ class Rounds:
             and all(codes.itemsize == 1 for codes in coded.codes)
         ):
             self.layout = grow.Layout(self.source, limits, team)
-        else:
-            self.presorted = grow.Presorted(self.source, limits, team)
         # Threads either share each tree, or take a tree each.
         work = self.source.n_rows * self.layout.adds_per_row if self.layout else 0
         if gradients.n_outputs > 1:
@@ -81,7 +79,7 @@ class Rounds:
         )
         if gradients.fits_leaves:
             values = gradients.fit_leaves(leaf_of_row, n_leaves)
-        elif n_leaves > 1 or sums[0, 0] > 0:
+        elif n_leaves > 1 or sums[0, 0] > 0 or self.step.l2_regularization:
             values = self.step.value(Sums(sums[0], sums[1:]))
         else:
             values = np.zeros(1)
@@ -115,7 +113,7 @@ class Rounds:
             arguments = statistics, floored if weight is None else floored * weight
         if thread not in self.builders:
             bucketer = (
-                row_bucketer(self.presorted, self.scorer, self.limits, arguments[0])
+                row_bucketer(self.source, self.scorer, self.limits, arguments[0])
                 if self.layout is None
                 else grow.HistogramBucketer(
                     self.layout, self.scorer, self.limits, weight, self.tree_team

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forestkit._plugin import Plugin
+from forestkit._plugin import Plugin, PluginError
 from forestkit._typing import Array, Floats
 
 # A difference of impurities that falls short of zero by this share of them is rounding.
@@ -61,7 +61,13 @@ class Criterion(Plugin):
         must not change the score. One call may hold candidates of many nodes.
         """
         node = Sums(left.weight + right.weight, left.sums + right.sums)
-        before = node.weight * self.impurity(node.means)
+        impurity = self.impurity(node.means)
+        if np.shape(impurity) != node.weight.shape:
+            raise PluginError(
+                f"{self!r}.impurity() returned the shape {np.shape(impurity)}, not "
+                f"{node.weight.shape}."
+            )
+        before = node.weight * impurity
         gain = before - (
             left.weight * self.impurity(left.means) + right.weight * self.impurity(right.means)
         )

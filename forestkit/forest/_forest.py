@@ -32,6 +32,11 @@ _INHERITED = ("n_features_in_", "n_outputs_", "classes_", "n_classes_")
 _OUT_OF_BAG = ("oob_score_", "oob_prediction_", "oob_decision_function_")
 
 
+def _drawn_rows(member: Any) -> Integers:
+    bag = member._bag
+    return np.asarray(bag) if isinstance(bag, range) else bag.rows(member.random_state)
+
+
 class Forest(AveragedTrees):
     _rules: ClassVar[Rules] = {
         **TREE_RULES,
@@ -53,7 +58,7 @@ class Forest(AveragedTrees):
     warm_start: bool
     estimators_: list[Any]
     _key: int
-    _bootstraps: dict[int, Bootstrap | range]
+    _n_grown: int
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Grow the trees. NaN in X is a missing value."""
@@ -65,7 +70,7 @@ class Forest(AveragedTrees):
             if kept:
                 self._check_warm_start(kept)
             else:
-                self._key, self._bootstraps = key_of(self.random_state), {}
+                self._key, self._n_grown = key_of(self.random_state), 0
             seeds = self._new_seeds(self.n_estimators - len(kept))
             bag = Bootstrap(len(features), weight, self.max_samples) if self.bootstrap else None
             weight = np.ones(len(features)) if weight is None else weight
@@ -81,10 +86,15 @@ class Forest(AveragedTrees):
                 at_random = self._splitter == "random"
                 grower = TreeGrower(self, criterion, features, target, at_random, team)
                 team.each(grow_tree, len(seeds))
-            self._bootstraps = self._bootstraps | dict.fromkeys(seeds, bag or range(len(features)))
+            self._n_grown += len(seeds)
             self.estimator_ = self._tree_class(splitter=self._splitter, **self._tree_parameters())
             self.estimators_ = kept + [
-                self._member(trees[i], seed, grower.limits.max_features)
+                self._member(
+                    trees[i],
+                    random_state=seed,
+                    max_features_=grower.limits.max_features,
+                    _bag=bag or range(len(features)),
+                )
                 for i, seed in enumerate(seeds)
             ]
             self._adopt_members()
@@ -101,15 +111,11 @@ class Forest(AveragedTrees):
     @property
     def estimators_samples_(self) -> list[Integers]:
         """The rows that each tree drew."""
-        return [self._drawn_rows(member.random_state) for member in self.estimators_]
-
-    def _drawn_rows(self, seed: int) -> Integers:
-        bag = self._bootstraps[seed]
-        return np.asarray(bag) if isinstance(bag, range) else bag.rows(seed)
+        return [_drawn_rows(member) for member in self.estimators_]
 
     def _new_seeds(self, count: int) -> list[int]:
         """Distinct, and the same whether the trees come in one fit or several."""
-        first = grow.derive_key(self._key, 0) + len(self._bootstraps)
+        first = grow.derive_key(self._key, 0) + self._n_grown
         return [(first + i) % 2**32 for i in range(count)]
 
     def _check_warm_start(self, kept: list[Any]) -> None:
@@ -120,7 +126,9 @@ class Forest(AveragedTrees):
         if self.n_estimators == len(kept):
             warnings.warn("warm_start adds no trees until n_estimators is raised.", stacklevel=3)
         for name in _INHERITED:
-            if repr(getattr(self, name, None)) != repr(getattr(kept[0], name, None)):
+            now, then = (getattr(model, name, None) for model in (self, kept[0]))
+            pairs = zip(now, then, strict=True) if isinstance(now, list) else [(now, then)]
+            if not all(np.array_equal(*pair) for pair in pairs):
                 raise ValueError(f"warm_start needs the same {name} as the earlier fit had.")
 
     def _weigh_bag(self, counts: Floats, y: Array) -> Floats:
@@ -130,9 +138,9 @@ class Forest(AveragedTrees):
         names = (*TREE_RULES, "criterion", "monotonic_cst")
         return {name: getattr(self, name) for name in names if name != "random_state"}
 
-    def _member(self, tree: Tree, seed: int, max_features: int) -> Any:
+    def _member(self, tree: Tree, **attributes: Any) -> Any:
         member = self._tree_class.__new__(self._tree_class)
-        vars(member).update(vars(self.estimator_), random_state=seed, max_features_=max_features)
+        vars(member).update(vars(self.estimator_), **attributes)
         vars(member).update({name: vars(self)[name] for name in _INHERITED if name in vars(self)})
         member._adopt([tree])
         return member
@@ -150,7 +158,7 @@ class Forest(AveragedTrees):
     def _score_out_of_bag(self, X: Array, y: Array) -> None:
         totals, votes = np.zeros((len(X), len(self._ensemble.baseline))), np.zeros((len(X), 1))
         for member in self.estimators_:
-            drawn = np.bincount(self._drawn_rows(member.random_state), minlength=len(X))
+            drawn = np.bincount(_drawn_rows(member), minlength=len(X))
             unseen = np.flatnonzero(drawn[: len(X)] == 0)
             if len(unseen):
                 totals[unseen] += member._ensemble.predict(X[unseen], self.n_jobs)

@@ -4,7 +4,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from forestkit._plugin import Plugin
+from forestkit._plugin import Plugin, PluginError
 from forestkit._typing import Array, Floats
 from forestkit.losses._baseline import best_constant
 from forestkit.losses._links import INVERSE_LINKS
@@ -62,7 +62,7 @@ class PointwiseLoss(Loss):
     def baseline(self, y: Array, weight: Floats | None) -> Floats | float:
         """The best constant raw score; by default found from `gradient`."""
         return best_constant(
-            lambda raw: self.gradient(y, raw)[0], self.n_outputs(y), len(y), weight
+            lambda raw: checked_gradient(self, self.gradient(y, raw), raw)[0], self.n_outputs(y), len(y), weight
         )
 
     def leaf_value(self, y: Array, raw: Floats, weight: Floats | None) -> float:
@@ -71,6 +71,20 @@ class PointwiseLoss(Loss):
 
     def bind(self, y: Array, weight: Floats | None) -> Objective:
         return _PointwiseObjective(self, y, weight)
+
+
+def checked_gradient(loss: Loss, result: object, raw: Floats) -> tuple[Floats, Floats]:
+    """What `gradient` returned for `raw`, as contiguous doubles."""
+    if not isinstance(result, tuple | list) or len(result) != 2:
+        raise PluginError(f"{loss!r}.gradient() must return (gradient, curvature).")
+    gradient = np.asarray(result[0], np.float64, order="C")
+    curvature = np.asarray(result[1], np.float64, order="C")
+    if gradient.shape != raw.shape or curvature.shape not in (raw.shape, ()):
+        raise PluginError(
+            f"{loss!r}.gradient() returned the shapes {gradient.shape} and {curvature.shape}, "
+            f"for raw scores of the shape {raw.shape}."
+        )
+    return gradient, curvature
 
 
 class _PointwiseObjective(NamedTuple):

@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import ClassifierMixin, RegressorMixin, clone
 from sklearn.utils import Tags
 
 from forestkit import criteria
@@ -45,7 +45,7 @@ class AveragedTrees(TreeModel):
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
     ) -> tuple[Criterion, Array, Array, Floats | None]:
         """The criterion, the features, the target of each output, and the rows' weights."""
-        criterion = criteria.get(self.criterion)
+        criterion = clone(criteria.get(self.criterion))
         if isinstance(criterion, ClassificationCriterion) != isinstance(self, ClassifierMixin):
             kind = "classes" if isinstance(criterion, ClassificationCriterion) else "regression"
             raise ValueError(

@@ -51,7 +51,6 @@ class TreeGrower:
         if self.limits.monotone is not None and len(y) > 1:
             raise ValueError("monotonic_cst needs a single output.")
         self.source = grow.Source(code_exactly(X, team))
-        self.presorted = grow.Presorted(self.source, self.limits, team)
         self.builders: dict[int, grow.Builder] = {}
         self.has_impurity = overrides(criterion, Criterion, "impurity")
         # Then splits need not be described: their values and impurities follow from the leaves'.
@@ -64,7 +63,7 @@ class TreeGrower:
     def grow(self, key: int, weight: Floats) -> Tree:
         thread = threading.get_ident()
         if thread not in self.builders:
-            bucketer = row_bucketer(self.presorted, self.scorer, self.limits, self.statistics)
+            bucketer = row_bucketer(self.source, self.scorer, self.limits, self.statistics)
             self.builders[thread] = grow.Builder(bucketer, self.team)
         builder: Any = self.builders[thread]
         total, active = weight.sum(), weight > 0

@@ -32,7 +32,7 @@ def statistics_of(criterion: Criterion, y: Array) -> Statistics:
 
 
 def row_bucketer(
-    presorted: "grow.Presorted", scorer: "grow.Scorer", limits: Limits, statistics: Statistics
+    source: "grow.Source", scorer: "grow.Scorer", limits: Limits, statistics: Statistics
 ) -> "grow.RowBucketer":
     kind = grow.OrderedBucketer if scorer.is_ordered else grow.SumBucketer
-    return kind(presorted, scorer, limits, statistics)
+    return kind(source, scorer, limits, statistics)
