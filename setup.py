@@ -16,7 +16,6 @@ PLAIN_MODULES = ["_native._cpu", "_native._team", "criteria._adapter", "tree._st
 HOT_MODULES = [
     "_engine._grow",
     "_engine._predict",
-    "_engine._scores",
     "_data._coder",
     "criteria._kernels",
     "losses._kernels",

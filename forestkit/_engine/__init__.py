@@ -1,4 +1,4 @@
-"""The compiled engine: growing a tree, updating boosting's scores, and predicting."""
+"""The compiled engine: growing trees, and predicting with them."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -7,13 +7,11 @@ from forestkit._native import isa
 if TYPE_CHECKING:
     from forestkit._engine import _grow as grow
     from forestkit._engine import _predict as predict
-    from forestkit._engine import _scores as scores
 else:
     grow = isa.load("forestkit._engine._grow")
     predict = isa.load("forestkit._engine._predict")
-    scores = isa.load("forestkit._engine._scores")
 
-__all__ = ["grow", "predict", "restore_ensemble", "scores"]
+__all__ = ["grow", "predict", "restore_ensemble"]
 
 
 def restore_ensemble(*arguments: Any) -> "predict.Ensemble":

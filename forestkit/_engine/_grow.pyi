@@ -1,5 +1,8 @@
+from collections.abc import Callable
+
 from forestkit._data.coding import CodedFeatures
 from forestkit._engine.records import Draft, Limits, Statistics
+from forestkit._engine.sharing import Sharing
 from forestkit._native.threads import Team
 from forestkit._typing import Array, Floats
 from forestkit.criteria import Criterion
@@ -17,9 +20,10 @@ class Scorer:
     is_ordered: bool
     def __init__(self, criterion: Criterion) -> None: ...
 
-class Layout:
-    adds_per_row: float
-    def __init__(self, source: Source, limits: Limits, team: Team) -> None: ...
+class Plan:
+    n_workers: int
+    by_rows: bool
+    def __init__(self, source: Source, limits: Limits, sharing: Sharing, team: Team) -> None: ...
 
 class Bucketer: ...
 
@@ -36,7 +40,7 @@ class OrderedBucketer(RowBucketer): ...
 
 class HistogramBucketer(Bucketer):
     def __init__(
-        self, layout: Layout, scorer: Scorer, limits: Limits, weight: Floats | None, team: Team
+        self, plan: Plan, scorer: Scorer, limits: Limits, weight: Floats | None, team: Team
     ) -> None: ...
     def load(
         self, descent: Floats, curvature: Floats, mean_descent: float, mean_curvature: float
@@ -46,11 +50,35 @@ class Builder:
     bucketer: Bucketer
     leaf_of_row: Array
     def __init__(self, bucketer: Bucketer, team: Team) -> None: ...
-    def grow(
+    def grow(self, key: int, active: Array, min_gain: float, leaf_cost: float) -> Draft: ...
+
+class Stepper:
+    builder: Builder
+    def __init__(
+        self,
+        builder: Builder,
+        step: Scorer,
+        learning_rate: float,
+        weight: Floats | None,
+        team: Team,
+        n_tasks: int,
+    ) -> None: ...
+    def add_tree(
         self,
         key: int,
-        active: Array | None = None,
-        carry_inactive: bool = False,
-        min_gain: float = 0,
-        leaf_cost: float = 0,
-    ) -> Draft: ...
+        active: Array | None,
+        descent: Floats,
+        curvature: Floats,
+        raw: Floats,
+        fit_leaves: Callable[[Array, int], Floats] | None = None,
+    ) -> tuple[Draft, Floats, Floats] | None: ...
+
+def store_gradients(
+    gradient: Floats,
+    curvature: Floats,
+    weight: Floats | None,
+    start: int,
+    descents: Floats,
+    curvatures: Floats,
+    measures: Floats,
+) -> None: ...

@@ -22,8 +22,13 @@ include "bucket_ordered.pxi"
 
 include "fixed_point.pxi"
 include "layout.pxi"
-include "accumulate.pxi"
 include "histogram.pxi"
+include "accumulate.pxi"
+include "portion.pxi"
+include "worker.pxi"
 include "bucket_histograms.pxi"
 
 include "builder.pxi"
+
+include "gradients.pxi"
+include "leaves.pxi"

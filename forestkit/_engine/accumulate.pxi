@@ -1,4 +1,4 @@
-# Adds one shard's rows into buckets: where boosting spends most of its time.
+# Adds rows into buckets: where boosting spends most of its time.
 
 cimport cython
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
@@ -47,6 +47,33 @@ cdef inline void add_group_of_up_to_4(
         add_group(cells, codes, row_bytes, rows, amounts, n, least + 3)
 
 
+cdef inline void run_feature(
+    uint64_t* cells, Placement placement, uint64_t total, uint64_t* slots
+) noexcept nogil:
+    """Move one feature's buckets into running sums. Its last slot is never written."""
+    cdef size_t n = placement.n_codes, code = 0, i
+    cdef uint64_t reached = 0
+    if n == 2:
+        slots[0] = total - cells[1] if placement.common_code == 0 else cells[0]
+        cells[0] = cells[1] = 0
+        return
+    if placement.common_code >= 0:
+        for i in range(n):
+            total -= cells[i]
+        cells[placement.common_code] = total
+    while code + 4 < n:
+        for i in range(4):
+            reached += cells[code + i]
+            slots[code + i] = reached
+        for i in range(4):
+            cells[code + i] = 0
+        code += 4
+    for i in range(code, n - 1):
+        reached += cells[i]
+        slots[i], cells[i] = reached, 0
+    cells[n - 1] = 0
+
+
 @cython.final
 cdef class Accumulator:
     """Packed cells, and three wide planes that take over before those can overflow.
@@ -54,6 +81,7 @@ cdef class Accumulator:
     Whoever reads cells or planes leaves them zero.
     """
 
+    cdef char[CACHE_LINE] _before  # keeps other threads' writes out of its cache lines
     cdef Layout layout
     cdef FixedPoint fixed_point
     cdef Arena arena
@@ -63,6 +91,7 @@ cdef class Accumulator:
     cdef Integers total  # of all rows added
     cdef int64_t magnitude  # the sum of their descents' sizes
     cdef Integers load  # the magnitudes in the cells
+    cdef char[CACHE_LINE] _after
 
     def __init__(self, Layout layout, FixedPoint fixed_point):
         self.layout, self.fixed_point, self.arena = layout, fixed_point, Arena()
@@ -83,7 +112,7 @@ cdef class Accumulator:
                 start, n_gathered = start + n_gathered, 0
             if not n_more:
                 self.unbundle()
-                self.spill(0, self.layout.source.n_features)
+                self.spill(self.layout.first_feature, self.layout.stop_feature)
                 self.load = Integers(0, 0, 0)
         self.unbundle()
 
@@ -165,7 +194,7 @@ cdef class Accumulator:
         if self.admit(sums, llabs(sums.descent)):
             return pack(sums)
         self.total, self.magnitude = plus(self.total, sums), self.magnitude + llabs(sums.descent)
-        for f in range(self.layout.source.n_features):
+        for f in range(self.layout.first_feature, self.layout.stop_feature):
             code = (<uint8_t*>self.layout.source.features[f].codes)[row]
             cell = self.layout.placements[f].first_cell + code
             if code != self.layout.placements[f].common_code:
@@ -220,3 +249,25 @@ cdef class Accumulator:
                 counts[cell] += sums.count
                 curvatures[cell] += sums.curvature
                 descents[cell] += sums.descent
+
+    cdef void write(
+        self, size_t first, size_t stop, const size_t* first_slots, Histogram* histogram
+    ) noexcept nogil:
+        """Move some features' buckets into a histogram."""
+        cdef const Placement* placements = self.layout.placements
+        cdef uint64_t[HISTOGRAM_WIDTH] totals = [self.total.count, self.total.curvature, self.total.descent]
+        cdef uint64_t* cells = self.planes
+        cdef uint64_t* slots = histogram.planes
+        cdef size_t plane, f
+        histogram.total, histogram.magnitude = self.total, self.magnitude
+        histogram.is_packed = can_pack(histogram)
+        if histogram.is_packed:
+            cells, totals[0] = self.cells, pack(self.total)
+        else:
+            self.spill(first, stop)
+        for plane in range(1 if histogram.is_packed else <size_t>HISTOGRAM_WIDTH):
+            for f in range(first, stop):
+                run_feature(
+                    cells + placements[f].first_cell, placements[f], totals[plane], slots + first_slots[f]
+                )
+            cells, slots = cells + self.layout.n_cells, slots + histogram.n_slots

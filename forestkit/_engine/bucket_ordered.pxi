@@ -3,7 +3,7 @@
 import numpy as np
 
 cimport cython
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport int32_t, uint32_t, uint64_t
 
 from forestkit.criteria.kernel cimport FK_PADDING, fk_rows
 
@@ -112,7 +112,8 @@ cdef class OrderedBucketer(RowBucketer):
                 tags[0] = tag + order.keys[i - n_moved]
         return 0
 
-    cdef object describe(self, node_ids):
-        cdef size_t n_nodes = node_ids.max() + 1, size = self.n_values + 1
-        every = <double[:n_nodes, :self.n_outputs, :size]><double*>self.description_memory.data
-        return np.asarray(every)[node_ids]
+    cdef object describe(self, const int32_t* node_ids, size_t n):
+        ids = copy_out(node_ids, n, INT32)
+        size = (int(ids.max(initial=0)) + 1) * self.n_outputs * (self.n_values + 1)
+        every = copy_out(self.description_memory.data, size, FLOAT64)
+        return every.reshape(-1, self.n_outputs, self.n_values + 1)[ids]

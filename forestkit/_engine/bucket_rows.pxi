@@ -6,8 +6,6 @@ from libc.float cimport DBL_MAX, DBL_MIN
 from libc.stdint cimport UINT32_MAX, int32_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from forestkit._native._team cimport Team
-
 # With random thresholds, a feature's rows are bucketed under these keys instead of their codes.
 cdef enum:
     BELOW, ABOVE, ABSENT
@@ -27,6 +25,8 @@ cdef class RowBucketer(Bucketer):
     A node's state is two bits for each feature: that it is constant there, and that it is sorted.
     """
 
+    cdef RowSet row_set
+    cdef FeatureDraw feature_draw
     cdef Scan scan
     cdef Sorter sorter
     cdef SortedLists sorted_lists
@@ -38,7 +38,7 @@ cdef class RowBucketer(Bucketer):
     cdef const double* values
     cdef const int32_t* hot
     cdef const int32_t* starts
-    cdef size_t n_statistics
+    cdef size_t n_outputs, n_statistics
     cdef Cuts cuts
     cdef size_t n_cuts
     # The node in hand.
@@ -49,7 +49,8 @@ cdef class RowBucketer(Bucketer):
     cdef double* totals
 
     def __init__(self, Source source, Scorer scorer, limits, statistics, size_t max_width):
-        super().__init__(source, scorer, limits, Team(1))
+        super().__init__(source, scorer, limits)
+        self.row_set, self.feature_draw = RowSet(source, 0, source.n_rows), FeatureDraw(source.n_features, limits)
         self.scan, self.sorter = Scan(scorer, limits, max_width), Sorter(source.n_rows)
         self.sorted_lists = SortedLists(source, limits)
         self.n_bit_bytes = (source.n_features + 7) // 8
@@ -75,25 +76,23 @@ cdef class RowBucketer(Bucketer):
 
     cdef int load_node(self, Node* node, size_t node_id) except -1 nogil:
         """Set totals and width, and gather whatever all features share."""
-        with gil:
-            raise NotImplementedError
+        return unimplemented()
 
     cdef int bucket(self, size_t feature, KeyRange span, uint32_t missing_key) except -1 nogil:
         """Offer the cuts between the keys, or leave them in `cuts`."""
         cdef Sorted order = self.sorter.sort(self.keys, self.rows, self.n, span)
-        if self.sorted_lists.serves(self.n - 2):
+        if self.sorted_lists.serves(self.n):
             self.sorted_lists.keep(feature, self.start, order, self.n)
             self.sorted_bits[feature >> 3] |= 1 << (feature & 7)
         return self.bucket_sorted(feature, order, missing_key)
 
     cdef int bucket_sorted(self, size_t feature, Sorted order, uint32_t missing_key) except -1 nogil:
         """The same, for rows that are in order already."""
-        with gil:
-            raise NotImplementedError
+        return unimplemented()
 
     cdef inline void select_rows(self, size_t node_id) noexcept nogil:
-        cdef Span span = self.row_sets.span(node_id, 0)
-        self.rows, self.start, self.n = self.row_sets.rows + span.start, span.start, span.stop - span.start
+        cdef Span span = self.row_set.span(node_id)
+        self.rows, self.start, self.n = self.row_set.rows + span.start, span.start, span.stop - span.start
 
     cdef inline bint is_pure(self) noexcept nogil:
         cdef size_t n_rows = self.source.n_rows, s, i
@@ -119,6 +118,13 @@ cdef class RowBucketer(Bucketer):
             keys = self.sorted_lists.of_node(f, self.start).keys
             return KeyRange(keys[0], keys[self.n - 1])
         return gather_keys(&self.source.features[f], self.rows, self.n, self.keys)
+
+    cdef int begin(self, const uint8_t* active) except -1 nogil:
+        return self.row_set.fill_root(active, self.carries)
+
+    cdef int label(self, const int32_t* leaves, size_t n_leaves) except -1 nogil:
+        self.row_set.label(leaves, n_leaves, self.leaf_of_row)
+        return 0
 
     cdef int search(self, Node* nodes, size_t start, size_t stop) except -1 nogil:
         cdef size_t node_id
@@ -221,14 +227,12 @@ cdef class RowBucketer(Bucketer):
         self.scan.offer(&self.cuts, n_cuts)
         return 0 if missing == NULL else self.scan.offer(&self.cuts, n_cuts, missing)
 
-    cdef void prepare_split(self, Node* node, size_t node_id) noexcept nogil:
+    cdef inline void find_threshold(self, Node* node) noexcept nogil:
         cdef size_t f = feature_of(node.best.tag), i
         cdef uint32_t missing_code = self.source.features[f].missing_code
         cdef uint32_t code = <uint32_t>node.best.tag, gap = UINT32_MAX
         cdef const uint32_t* keys = self.keys
         cdef double threshold = 0
-        self.select_rows(node_id)
-        self.sorted_bits = <uint8_t*>node.state + self.n_bit_bytes
         cdef KeyRange span = self.gather_keys(f)
         if self.is_sorted(f):
             keys = self.sorted_lists.of_node(f, self.start).keys
@@ -241,11 +245,16 @@ cdef class RowBucketer(Bucketer):
         if self.random_thresholds and code + 1 + gap != missing_code:
             node.cut, node.threshold = code, threshold
 
-    cdef void follow_split(self, const Node* nodes, size_t node_id) noexcept nogil:
-        cdef const Node* left = &nodes[nodes[node_id].left]
-        cdef const Node* right = left + 1
-        if self.sorted_lists.serves(max(left.count * left.wanted, right.count * right.wanted)):
-            self.sorted_lists.divide(self.rows, self.start, left.count, self.n, self.sorted_bits)
+    cdef Py_ssize_t divide(self, Node* node, size_t node_id) except -1 nogil:
+        self.select_rows(node_id)
+        self.sorted_bits = <uint8_t*>node.state + self.n_bit_bytes
+        self.find_threshold(node)
+        cdef Cut cut = cut_of(node, node_id)
+        self.row_set.divide(&cut)
+        cdef size_t n_left = self.row_set.span(node.left).stop - self.start
+        if self.sorted_lists.serves(max(n_left, self.n - n_left)):
+            self.sorted_lists.divide(self.rows, self.start, n_left, self.n, self.sorted_bits)
+        return n_left
 
     cdef void retire(self, Node* node) noexcept nogil:
         self.states.give(node.state)

@@ -117,7 +117,7 @@ cdef class SumBucketer(RowBucketer):
         """Each leaf's weight, and then its sum of each statistic: (1 + n_statistics, n_leaves)."""
         result = np.zeros((1 + self.n_statistics, n_leaves))
         cdef double* sums = <double*>address(result, np.float64)
-        cdef const uint32_t* leaf_of_row = self.row_sets.leaf_of_row
+        cdef const uint32_t* leaf_of_row = self.leaf_of_row
         cdef size_t n_rows = self.source.n_rows, i, row, s
         cdef double* leaf
         with nogil:

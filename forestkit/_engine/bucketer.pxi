@@ -1,9 +1,10 @@
 # What the builder asks of each way to bucket.
 
-from libc.math cimport INFINITY, NAN
-from libc.stdint cimport uint32_t
+import numpy as np
 
-from forestkit._native._team cimport Team
+from libc.math cimport INFINITY, NAN
+from libc.stdint cimport int32_t, uint8_t, uint32_t
+
 from forestkit._native.search cimport midpoint
 
 
@@ -18,39 +19,47 @@ cdef inline uint32_t last_code_within(
     return low
 
 
+cdef int unimplemented() except -1 with gil:
+    raise NotImplementedError
+
+
 cdef class Bucketer:
-    """Feeds the scan with a node's running sums."""
+    """Keeps each node's rows, and feeds the scan with their running sums."""
 
     cdef Source source
     cdef Scorer scorer
-    cdef RowSets row_sets
-    cdef FeatureDraw feature_draw
     cdef Arena arena
-    cdef object limits
+    cdef object limits, leaf_array
+    cdef uint32_t* leaf_of_row
+    cdef bint carries  # whether this tree has passengers
     cdef size_t max_batch  # how many splits' children to search at once
-    cdef size_t n_outputs
 
-    def __init__(self, Source source, Scorer scorer, limits, Team team):
+    def __init__(self, Source source, Scorer scorer, limits):
         self.source, self.scorer, self.limits, self.arena = source, scorer, limits, Arena()
-        self.row_sets = RowSets(source, team)
-        self.feature_draw = FeatureDraw(source.n_features, limits)
-        self.max_batch = self.n_outputs = 1
+        self.leaf_array = np.zeros(source.n_rows, np.uint32)
+        self.leaf_of_row = <uint32_t*>address(self.leaf_array, np.uint32)
+        self.max_batch = 1
+
+    cdef int begin(self, const uint8_t* active) except -1 nogil:
+        """Start a tree on the rows that are marked active, or on all for NULL."""
+        return unimplemented()
 
     cdef int search(self, Node* nodes, size_t start, size_t stop) except -1 nogil:
         """Find the best candidate of each wanted node: the root, or pairs of siblings."""
-        with gil:
-            raise NotImplementedError
+        return unimplemented()
 
-    cdef void prepare_split(self, Node* node, size_t node_id) noexcept nogil:
-        """Call place_threshold, unless search has."""
+    cdef Py_ssize_t divide(self, Node* node, size_t node_id) except -1 nogil:
+        """Share a node's rows between its children, and return the left one's count."""
+        return unimplemented()
 
-    cdef void follow_split(self, const Node* nodes, size_t node_id) noexcept nogil:
-        """Hear that a node's rows have been partitioned."""
+    cdef int label(self, const int32_t* leaves, size_t n_leaves) except -1 nogil:
+        """Fill leaf_of_row, given the leaves' node numbers."""
+        return unimplemented()
 
     cdef void retire(self, Node* node) noexcept nogil:
         """Release a node's state, which neither it nor its children will need again."""
 
-    cdef object describe(self, node_ids):
+    cdef object describe(self, const int32_t* node_ids, size_t n):
         return None
 
     cdef inline double threshold_of(self, const Node* node) noexcept nogil:
@@ -68,7 +77,7 @@ cdef class Bucketer:
             node.cut, node.threshold = feature.missing_code - 1, INFINITY
         elif self.source.exact:
             node.cut, node.next_code, node.threshold = code, next_code, NAN
-            if self.row_sets.n_sets > self.row_sets.n_shards:
+            if self.carries:
                 node.threshold = self.threshold_of(node)
                 node.cut = last_code_within(feature.bounds, code, next_code, node.threshold)
         else:

@@ -20,50 +20,65 @@ cdef class Builder:
     """Grows one tree after another, reusing its memory. Each thread needs its own."""
 
     cdef readonly Bucketer bucketer
-    cdef RowSets row_sets
     cdef Team team
     cdef size_t max_depth, max_leaves, min_count, max_features
     cdef bint best_first
     cdef const int8_t* monotone
     cdef double min_gain
-    cdef Growable node_memory, ready_memory
+    cdef Growable node_memory, ready_memory, draft_memory
     cdef Node* nodes
     cdef int32_t* ready  # the nodes that have a split: a heap if best-first, else a stack
     cdef size_t n_nodes, n_ready, work
+    # The finished tree.
+    cdef size_t n_splits
+    cdef Split* splits
+    cdef double* gains
+    cdef int32_t* split_ids
+    cdef int32_t* leaf_ids
+    cdef int32_t* leaf_counts
 
     def __init__(self, Bucketer bucketer, Team team):
         """`team` is the fit's, through which interrupts arrive."""
         limits = bucketer.limits
-        self.bucketer, self.row_sets, self.team = bucketer, bucketer.row_sets, team
+        self.bucketer, self.team = bucketer, team
         self.max_depth, self.max_leaves = limits.max_depth, limits.max_leaf_nodes
         self.min_count = max(limits.min_samples_split, 2 * limits.min_samples_leaf)
         self.max_features = limits.max_features
         self.best_first = self.max_leaves < bucketer.source.n_rows
         self.monotone = <int8_t*>address(limits.monotone, np.int8)
-        self.node_memory, self.ready_memory = Growable(), Growable()
+        self.node_memory, self.ready_memory, self.draft_memory = Growable(), Growable(), Growable()
 
     @property
     def leaf_of_row(self):
         """For the last tree. Inactive rows, if carried, have their leaf plus the leaf count."""
-        return self.row_sets.leaf_array
+        return self.bucketer.leaf_array
 
-    def grow(
-        self, uint64_t key, active=None, bint carry_inactive=False, double min_gain=0,
-        double leaf_cost=0,
-    ):
+    def grow(self, uint64_t key, active, double min_gain, double leaf_cost):
         """Grow on the rows that `active` marks. Prune subtrees that gain less than they cost."""
         cdef const uint8_t* marks = <uint8_t*>address(active, np.bool_)
-        self.min_gain = min_gain
         with nogil:
-            self.expand(key, self.row_sets.fill_root(marks, carry_inactive))
-            if leaf_cost > 0:
-                self.prune(leaf_cost)
+            self.grow_nodes(key, marks, False, min_gain, leaf_cost)
         return self.draft()
+
+    cdef int grow_nodes(
+        self, uint64_t key, const uint8_t* active, bint carries, double min_gain, double leaf_cost
+    ) except -1 nogil:
+        cdef size_t n_rows = self.bucketer.source.n_rows, n_active = 0, row
+        for row in range(n_rows if active != NULL else 0):
+            n_active += active[row]
+        self.min_gain, self.bucketer.carries = min_gain, carries and active != NULL
+        self.bucketer.begin(active)
+        self.expand(key, n_rows if active == NULL else n_active)
+        if leaf_cost > 0:
+            self.prune(leaf_cost)
+        self.number_in_preorder()
+        self.write_splits()
+        return self.bucketer.label(self.leaf_ids, self.n_splits + 1)
 
     cdef int reserve(self, size_t n_nodes) except -1 nogil:
         self.nodes = <Node*>self.node_memory.reserve(n_nodes * sizeof(Node))
         self.ready = <int32_t*>self.ready_memory.reserve(n_nodes * sizeof(int32_t))
-        return self.row_sets.reserve(n_nodes)
+        return 0
 
     cdef int expand(self, uint64_t key, size_t n_rows) except -1 nogil:
         cdef size_t first_new = 0, node_id, n_splits
@@ -120,8 +135,7 @@ cdef class Builder:
         cdef int direction = self.monotone[feature_of(node.best.tag)] if self.monotone != NULL else 0
         cdef double middle = node.best.left_value / 2 + node.best.right_value / 2
         node.left = self.n_nodes
-        self.bucketer.prepare_split(node, node_id)
-        cdef size_t n_left = self.row_sets.divide(node, node_id)
+        cdef size_t n_left = self.bucketer.divide(node, node_id)
         self.add_node(
             draw(node.key, CHILD, LEFT), node_id, node.depth + 1, n_left,
             middle if direction < 0 else node.lower, middle if direction > 0 else node.upper,
@@ -130,7 +144,6 @@ cdef class Builder:
             draw(node.key, CHILD, RIGHT), node_id, node.depth + 1, node.count - n_left,
             middle if direction > 0 else node.lower, middle if direction < 0 else node.upper,
         )
-        self.bucketer.follow_split(self.nodes, node_id)
         self.work += node.count * self.max_features
         if self.work > WORK_BETWEEN_INTERRUPT_CHECKS:
             self.work = 0
@@ -179,59 +192,56 @@ cdef class Builder:
                     node.left = 0
                 node.weight = node.weight - leaf_cost if node.left else 0
 
-    cdef size_t number_in_preorder(self, int32_t* split_ids, int32_t* leaf_ids) noexcept nogil:
+    cdef int number_in_preorder(self) except -1 nogil:
         """List the nodes in an order that growth has no say in. `parent` takes each one's number."""
-        cdef size_t n_splits = 0, n_leaves = 0, n_open = 1
+        cdef size_t room = self.n_nodes // 2 + 1, n_splits = 0, n_leaves = 0, n_open = 1
         cdef Node* node
+        self.splits = <Split*>self.draft_memory.reserve(room * (sizeof(Split) + 8 + 3 * 4))
+        self.gains = <double*>(self.splits + room)
+        self.leaf_counts = <int32_t*>(self.gains + room)
+        self.split_ids, self.leaf_ids = self.leaf_counts + room, self.leaf_counts + 2 * room
         self.ready[0] = 0
         while n_open:
             n_open -= 1
             node = &self.nodes[self.ready[n_open]]
             if node.left:
-                split_ids[n_splits], node.parent = self.ready[n_open], n_splits
+                self.split_ids[n_splits], node.parent = self.ready[n_open], n_splits
                 self.ready[n_open], self.ready[n_open + 1] = node.left + 1, node.left
                 n_splits, n_open = n_splits + 1, n_open + 2
             else:
-                leaf_ids[n_leaves], node.parent = self.ready[n_open], ~<int32_t>n_leaves
+                self.leaf_ids[n_leaves], node.parent = self.ready[n_open], ~<int32_t>n_leaves
+                self.leaf_counts[n_leaves] = node.count
                 n_leaves += 1
-        return n_splits
+        self.n_splits = n_splits
+        return 0
+
+    cdef void write_splits(self) noexcept nogil:
+        cdef const Node* node
+        cdef Split* split
+        cdef int32_t child
+        cdef size_t i, side
+        for i in range(self.n_splits):
+            node, split = &self.nodes[self.split_ids[i]], &self.splits[i]
+            split.threshold = self.bucketer.threshold_of(node)
+            split.feature, self.gains[i] = feature_of(node.best.tag), node.best.gain
+            for side in range(2):
+                child = self.nodes[node.left + side].parent
+                split.child[side] = child if child < 0 else child - <int32_t>i
+            split.child[MISSING] = split.child[LEFT if node.missing_left else RIGHT]
 
     cdef object draft(self):
-        cdef size_t most_splits = self.n_nodes // 2, n_splits, i, side
-        node_ids = np.empty(self.n_nodes, np.int32)
-        splits, gains = np.empty(most_splits, SPLIT), np.empty(most_splits)
-        counts = np.empty(most_splits + 1, np.int32)
-        cdef int32_t* split_ids = <int32_t*>cnp.PyArray_DATA(node_ids)
-        cdef int32_t* leaf_ids = split_ids + most_splits
-        cdef Split* split = <Split*>cnp.PyArray_DATA(splits)
-        cdef double* gain = <double*>cnp.PyArray_DATA(gains)
-        cdef int32_t* count = <int32_t*>cnp.PyArray_DATA(counts)
-        cdef const Node* node
-        cdef int32_t child
-        with nogil:
-            n_splits = self.number_in_preorder(split_ids, leaf_ids)
-            for i in range(n_splits):
-                node = &self.nodes[split_ids[i]]
-                split[i].threshold = self.bucketer.threshold_of(node)
-                split[i].feature = feature_of(node.best.tag)
-                for side in range(2):
-                    child = self.nodes[node.left + side].parent
-                    split[i].child[side] = child if child < 0 else child - <int32_t>i
-                split[i].child[MISSING] = split[i].child[LEFT if node.missing_left else RIGHT]
-                gain[i] = node.best.gain
-            for i in range(n_splits + 1):
-                count[i] = self.nodes[leaf_ids[i]].count
-            self.row_sets.label(leaf_ids, n_splits + 1)
-        if n_splits < most_splits:
-            splits, gains = splits[:n_splits].copy(), gains[:n_splits].copy()
-            counts = counts[:n_splits + 1].copy()
-            node_ids = np.r_[node_ids[:n_splits], node_ids[most_splits:][:n_splits + 1]]
-        bounds = None if self.monotone == NULL else self.leaf_bounds(node_ids[n_splits:])
-        return Draft(splits, gains, counts, bounds, self.bucketer.describe(node_ids))
+        cdef size_t n = self.n_splits
+        return Draft(
+            copy_out(self.splits, n, SPLIT), copy_out(self.gains, n, FLOAT64),
+            copy_out(self.leaf_counts, n + 1, INT32),
+            None if self.monotone == NULL else self.leaf_bounds(),
+            self.bucketer.describe(self.split_ids, n), self.bucketer.describe(self.leaf_ids, n + 1),
+        )
 
-    cdef object leaf_bounds(self, const int32_t[::1] leaf_ids):
-        cdef double[:, ::1] bounds = np.empty((2, len(leaf_ids)))
-        cdef Py_ssize_t i
-        for i in range(len(leaf_ids)):
-            bounds[0, i], bounds[1, i] = self.nodes[leaf_ids[i]].lower, self.nodes[leaf_ids[i]].upper
+    cdef object leaf_bounds(self):
+        cdef double[:, ::1] bounds = np.empty((2, self.n_splits + 1))
+        cdef size_t i
+        for i in range(self.n_splits + 1):
+            bounds[0, i] = self.nodes[self.leaf_ids[i]].lower
+            bounds[1, i] = self.nodes[self.leaf_ids[i]].upper
         return np.asarray(bounds)

@@ -49,6 +49,10 @@ cdef inline KeyRange gather_keys(
     return gather_codes(<uint32_t*>feature.codes, rows, n, keys)
 
 
+cdef inline size_t count_codes(const Feature* feature) noexcept nogil:
+    return feature.missing_code + feature.has_missing
+
+
 cdef inline bint has_bit(const uint8_t* bits, size_t feature) noexcept nogil:
     return bits[feature >> 3] >> (feature & 7) & 1
 

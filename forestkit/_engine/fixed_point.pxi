@@ -10,7 +10,6 @@ cimport cython
 from libc.math cimport fabs, frexp, ldexp
 from libc.stdint cimport int64_t, uint64_t
 
-from forestkit._native._team cimport Team
 from forestkit._native.vector cimport (
     LANES, absolute, f64v, from_bits, lane_bits, less, load_some, rounder, splat, store_some,
     to_integer, u64v,
@@ -55,12 +54,14 @@ cdef inline uint64_t pack(Integers sums) noexcept nogil:
     )
 
 
+cdef inline Integers add_times(Integers a, Integers b, int64_t sign) noexcept nogil:
+    return Integers(
+        a.count + sign * b.count, a.curvature + sign * b.curvature, a.descent + sign * b.descent
+    )
+
+
 cdef inline Integers plus(Integers a, Integers b) noexcept nogil:
-    return Integers(a.count + b.count, a.curvature + b.curvature, a.descent + b.descent)
-
-
-cdef inline Integers minus(Integers a, Integers b) noexcept nogil:
-    return Integers(a.count - b.count, a.curvature - b.curvature, a.descent - b.descent)
+    return add_times(a, b, 1)
 
 
 cdef inline bint fits_packed(Integers magnitudes) noexcept nogil:
@@ -114,7 +115,6 @@ cdef double common_step(const double* descents, const double* curvatures, size_t
 
 @cython.final
 cdef class FixedPoint:
-    cdef Team team
     cdef Arena arena
     cdef object weight_array
     cdef const double* weight  # NULL where all are one
@@ -122,14 +122,13 @@ cdef class FixedPoint:
     cdef const double* curvature
     cdef uint64_t* packed
     cdef size_t[N_WITNESSES] witnesses
-    cdef size_t n_rows
     cdef Units units
     # Scales are powers of two, so applying and removing them is exact.
     cdef double weight_scale, descent_scale, curvature_scale
     cdef int spare_bits, extra_bits
 
-    def __init__(self, size_t n_rows, weight, Team team):
-        self.n_rows, self.team, self.arena = n_rows, team, Arena()
+    def __init__(self, size_t n_rows, weight):
+        self.arena = Arena()
         self.packed = <uint64_t*>self.arena.take(8 * n_rows)
         rows = range(n_rows) if weight is None else np.flatnonzero(weight)
         # Steps of the golden ratio spread evenly, and follow no period in the data.
@@ -148,8 +147,8 @@ cdef class FixedPoint:
         self.extra_bits = TINY_FIT_BITS if total * self.weight_scale <= TINY_FIT else 0
         self.spare_bits = TOTAL_BITS - DESCENT_BITS - exponent_of(total) - shift - self.extra_bits
 
-    cdef int quantise(self, double mean_descent, double mean_curvature) except -1 nogil:
-        """Pack every row, given the weighted mean magnitudes."""
+    cdef void choose_units(self, double mean_descent, double mean_curvature) noexcept nogil:
+        """From the weighted mean magnitudes."""
         cdef double[N_WITNESSES] descents, curvatures
         cdef size_t i
         for i in range(N_WITNESSES):
@@ -162,15 +161,19 @@ cdef class FixedPoint:
         self.curvature_scale = self.scale(curvatures, CURVATURE_BITS - exponent_of(mean_curvature))
         self.units.descent = 1 / self.weight_scale / self.descent_scale
         self.units.curvature = 1 / self.weight_scale / self.curvature_scale
-        return self.team.run(pack_shard, <void*>self, self.team.size)
 
     cdef double scale(self, const double* sample, int bits) noexcept nogil:
         bits += self.extra_bits
         return ldexp(1, bits + refinement(sample, N_WITNESSES, bits, self.spare_bits))
 
-    cdef inline void pack_rows(self, size_t shard, bint weighted) noexcept nogil:
-        cdef size_t start = self.n_rows * shard // self.team.size, i
-        cdef size_t stop = self.n_rows * (shard + 1) // self.team.size
+    cdef void pack(self, size_t start, size_t stop) noexcept nogil:
+        if self.weight == NULL:
+            self.pack_rows(start, stop, False)
+        else:
+            self.pack_rows(start, stop, True)
+
+    cdef inline void pack_rows(self, size_t start, size_t stop, bint weighted) noexcept nogil:
+        cdef size_t i
         cdef const double* descents = self.descent
         cdef const double* curvatures = self.curvature
         cdef const double* weights = self.weight
@@ -200,11 +203,3 @@ cdef class FixedPoint:
             splat(self.descent[row] - self.curvature[row] * self.units.step), self.descent_scale, weight
         )
         return Integers(1, lane_bits(to_integer(curvature), 0), lane_bits(to_integer(descent), 0))
-
-
-cdef int pack_shard(void* fixed_point, size_t shard) except -1 nogil:
-    if (<FixedPoint>fixed_point).weight == NULL:
-        (<FixedPoint>fixed_point).pack_rows(shard, False)
-    else:
-        (<FixedPoint>fixed_point).pack_rows(shard, True)
-    return 0

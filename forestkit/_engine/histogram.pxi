@@ -5,7 +5,7 @@
 from libc.stdint cimport int64_t, uint64_t
 
 from forestkit._native.vector cimport (
-    LANES, as_bits, f64v, from_bits, from_integer, load, store, u64v,
+    LANES, as_bits, f64v, from_bits, from_integer, load, prefetch, store, u64v,
 )
 
 cdef enum:
@@ -40,22 +40,30 @@ cdef inline Fields read_fields(const uint64_t* slots, size_t n_slots, bint packe
     )
 
 
-cdef void subtract(
-    Histogram* whole, bint was_packed, const Histogram* part, size_t start, size_t stop
-) noexcept nogil:
-    """Take `part` from some slots of `whole`, which already says what form the rest is to have."""
+cdef inline u64v with_sign(u64v x, int64_t sign) noexcept nogil:
+    return x if sign > 0 else -x
+
+
+cdef inline void combine(Histogram* whole, const Histogram* part, int64_t sign) noexcept nogil:
+    """Add `part` to `whole`, or take it away, changing form if the result needs or allows it."""
     cdef uint64_t* slots = whole.planes
-    cdef const uint64_t* taken = &part.planes[0]
+    cdef const uint64_t* others = &part.planes[0]
     cdef size_t n_slots = whole.n_slots, i
-    cdef bint part_is_packed = part.is_packed, is_packed = whole.is_packed
+    cdef bint was_packed = whole.is_packed, part_is_packed = part.is_packed
     cdef Fields a, b
-    if was_packed:
-        for i from start <= i < stop by LANES:
-            store(slots + i, from_bits(as_bits(load(slots + i)) - as_bits(load(taken + i))))
+    whole.total, whole.magnitude = add_times(whole.total, part.total, sign), whole.magnitude + sign * part.magnitude
+    cdef bint is_packed = can_pack(whole)
+    whole.is_packed = is_packed
+    if was_packed and part_is_packed and is_packed:
+        for i from 0 <= i < n_slots by LANES:
+            prefetch(others + i + 128)
+            store(slots + i, from_bits(as_bits(load(slots + i)) + with_sign(as_bits(load(others + i)), sign)))
         return
-    for i from start <= i < stop by LANES:
-        a, b = read_fields(slots + i, n_slots, False), read_fields(taken + i, n_slots, part_is_packed)
-        a = Fields(a.count - b.count, a.curvature - b.curvature, a.descent - b.descent)
+    for i from 0 <= i < n_slots by LANES:
+        a, b = read_fields(slots + i, n_slots, was_packed), read_fields(others + i, n_slots, part_is_packed)
+        a.count += with_sign(b.count, sign)
+        a.curvature += with_sign(b.curvature, sign)
+        a.descent += with_sign(b.descent, sign)
         if is_packed:
             a.count += (a.curvature << CURVATURE_SHIFT) + (a.descent << DESCENT_SHIFT)
         else:

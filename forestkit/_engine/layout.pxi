@@ -29,7 +29,7 @@ cdef struct Column:
     size_t n_features, n_codes
 
 
-def bundle(list n_codes, list features, size_t most_codes):
+def bundle(dict n_codes, list features, size_t most_codes):
     """Group features into columns of at most `most_codes`, unless one alone has more."""
     columns, size = [], most_codes + 1
     for f in sorted(features, key=n_codes.__getitem__):
@@ -47,20 +47,21 @@ cdef class Layout:
     cdef Arena arena
     cdef Placement* placements
     cdef Column* columns
-    cdef size_t n_cells, n_columns, row_bytes
+    cdef size_t first_feature, stop_feature, n_cells, n_columns, row_bytes
     cdef readonly double adds_per_row
     cdef uint8_t* dense
     cdef size_t* sparse_starts  # NULL if no feature is sparse
     cdef uint32_t* sparse_cells
 
-    def __init__(self, Source source, limits, Team team):
+    def __init__(self, Source source, features, size_t node_rows, Team team):
+        """For a range of the features. `node_rows` is how many rows a typical node adds up."""
         self.source, self.arena = source, Arena()
+        self.first_feature, self.stop_feature = features.start, features.stop
         self.placements = <Placement*>self.arena.take(source.n_features * sizeof(Placement))
         # Each node pays for taking a bundle apart, so it should have more rows than that has codes.
-        most_leaves = min(limits.max_leaf_nodes, 2 ** min(limits.max_depth, 32))
-        most_codes = min(max(2 * source.n_rows // most_leaves, 16), 256)
+        most_codes = min(max(node_rows, 16), 256)
         n_codes, sparse = self.survey(most_codes)
-        dense = [f for f in range(source.n_features) if f not in sparse]
+        dense = [f for f in features if f not in sparse]
         self.place(bundle(n_codes, dense, most_codes), sparse)
         # No row should straddle two cache lines if it can fit one.
         self.row_bytes = round_up(self.n_columns, 8 if self.n_columns <= 8 else 16)
@@ -78,17 +79,17 @@ cdef class Layout:
         cdef uint32_t[256] counts
         cdef const Feature* feature
         cdef double saving, savings = 0
-        n_codes, sparse = [], {}
-        for f in range(self.source.n_features):
+        n_codes, sparse = {}, {}
+        for f in range(self.first_feature, self.stop_feature):
             feature = &self.source.features[f]
-            n, common = feature.missing_code + feature.has_missing, 0
+            n, common = count_codes(feature), 0
             memset(counts, 0, 4 * n)
             for i in range(n_sampled):
                 counts[(<uint8_t*>feature.codes)[i * step]] += 1
             for i in range(n):
                 common = i if counts[i] > counts[common] else common
             self.placements[f] = Placement(0, n, -1)
-            n_codes.append(n)
+            n_codes[f] = n
             # In adds: its share of a column, less its entries in the lists, which are slower.
             saving = min(1, 1.5 * math.log(n, most_codes)) - 2.0 * (n_sampled - counts[common]) / n_sampled
             if saving > 0:
@@ -110,7 +111,7 @@ cdef class Layout:
             if len(features) == 1:
                 self.placements[f].first_cell = j * DENSE_STRIDE
                 alone.add(f)
-        for f in range(self.source.n_features):
+        for f in range(self.first_feature, self.stop_feature):
             self.placements[f].common_code = sparse.get(f, -1)
             if f not in alone:
                 self.placements[f].first_cell = self.n_cells
@@ -140,7 +141,7 @@ cdef class Layout:
         cdef uint32_t[LAYOUT_TILE] found
         cdef const uint8_t* codes
         cdef Placement placement
-        for f in range(self.source.n_features):
+        for f in range(self.first_feature, self.stop_feature):
             codes, placement = <uint8_t*>self.source.features[f].codes, self.placements[f]
             for row in range(n_rows if placement.common_code >= 0 else 0):
                 ends[row + 2] += codes[row] != placement.common_code
@@ -149,7 +150,7 @@ cdef class Layout:
         self.adds_per_row += <double>ends[n_rows + 1] / n_rows
         cdef uint32_t* cells = <uint32_t*>self.arena.take(4 * ends[n_rows + 1])
         for start from 0 <= start < n_rows by LAYOUT_TILE:
-            for f in range(self.source.n_features):
+            for f in range(self.first_feature, self.stop_feature):
                 codes, placement = <uint8_t*>self.source.features[f].codes, self.placements[f]
                 n_found = 0
                 for row in range(start, min(start + LAYOUT_TILE, n_rows) if placement.common_code >= 0 else 0):

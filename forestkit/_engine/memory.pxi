@@ -5,22 +5,40 @@ import numpy as np
 cimport numpy as cnp
 from libc.stdint cimport uintptr_t
 from libc.stdlib cimport free, realloc
+from libc.string cimport memcpy
+
+from forestkit._native.vector cimport prefetch
 
 cnp.import_array()
 
 cdef enum:
     CACHE_LINE = 64
 
+cdef cnp.dtype FLOAT64 = np.dtype(np.float64), INT32 = np.dtype(np.int32)
+
 
 cdef inline size_t round_up(size_t n, size_t multiple) noexcept nogil:
     return (n + multiple - 1) // multiple * multiple
+
+
+cdef inline void prefetch_lines(const void* start, size_t n_bytes) noexcept nogil:
+    """Lines that another core wrote arrive together, instead of one after the other."""
+    cdef size_t offset
+    for offset from 0 <= offset < n_bytes + CACHE_LINE - 1 by CACHE_LINE:
+        prefetch(<const char*>start + offset)
+
+
+cdef cnp.ndarray copy_out(const void* data, size_t n, cnp.dtype dtype):
+    cdef cnp.ndarray array = np.empty(n, dtype)
+    memcpy(cnp.PyArray_DATA(array), data, cnp.PyArray_NBYTES(array))
+    return array
 
 
 cdef void* address(cnp.ndarray array, dtype) except? NULL:
     """The start of a contiguous array of that type, or NULL for None."""
     if array is None:
         return NULL
-    if not cnp.PyArray_ISCARRAY_RO(array) or array.dtype != dtype:
+    if not cnp.PyArray_ISCARRAY_RO(array) or (<object>cnp.PyArray_DESCR(array)).type is not dtype:
         raise TypeError(f"The engine needs a contiguous {dtype} array, got {array.dtype}.")
     return cnp.PyArray_DATA(array)
 

@@ -19,7 +19,7 @@ cdef struct Node:
     void* state  # the bucketer's own
     double threshold  # NaN for halfway between the values of cut and next_code
     uint32_t cut  # the last code that goes left
-    uint32_t next_code, count, depth
+    uint32_t next_code, n_left, count, depth
     int32_t parent, left  # the right child follows the left; 0 for a leaf
     char wanted  # whether the limits allow a split
     char missing_left

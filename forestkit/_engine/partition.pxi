@@ -1,25 +1,29 @@
 # Which rows each node holds.
 #
-# Rows are dealt once into shards, one a thread, and never leave theirs: partitioning needs no
-# merging, and a row's data stays in one core's cache. Passengers are rows that choose no split but
-# want to know their leaf, such as those a booster left out of its sample.
-
-import numpy as np
+# Passengers are rows that choose no split but want to know their leaf, such as those that a booster
+# left out of its sample.
 
 cimport cython
 from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t
 
-from forestkit._native._team cimport Team
 from forestkit._native.quad cimport bytes_within, make_u32x8, pick, u32x8, values_within
 from forestkit._native.vector cimport popcount
 
 cdef enum:
-    MIN_ROWS_TO_SHARE = 512
     DEALT_EIGHTS = 64
     LIST_PADDING = 16  # rows after each list, which vectors and prefetches may reach
 
 cdef struct Span:
     uint32_t start, stop
+
+# How a node's rows go to its children.
+cdef struct Cut:
+    uint32_t node_id, left_id, feature, last_left_code
+    bint missing_left
+
+
+cdef inline Cut cut_of(const Node* node, size_t node_id) noexcept nogil:
+    return Cut(node_id, node.left, feature_of(node.best.tag), node.cut, node.missing_left)
 
 
 cdef inline size_t deal_rows(
@@ -88,82 +92,51 @@ cdef inline size_t partition_rows(
 
 
 @cython.final
-cdef class RowSets:
+cdef class RowSet:
+    """A range of the rows, in an order that keeps each node's together and rising."""
+
     cdef Source source
-    cdef Team team
     cdef Arena arena
     cdef Growable span_memory
-    cdef size_t n_shards, n_sets  # the sets are the shards, and then their passengers if any
+    cdef size_t first_row, stop_row
+    cdef size_t n_kinds  # 2 with passengers
     cdef uint32_t* rows
     cdef uint32_t* spare
-    cdef Span* spans  # by node, and then by set
-    cdef object leaf_array
-    cdef uint32_t* leaf_of_row
-    # The arguments of the task in hand.
-    cdef const Node* node
-    cdef const int32_t* leaves
-    cdef size_t node_id, n_leaves
+    cdef Span* spans  # by node, and then by kind
 
-    def __init__(self, Source source, Team team):
-        self.source, self.team, self.n_shards = source, team, team.size
+    def __init__(self, Source source, size_t first_row, size_t stop_row):
+        self.source, self.first_row, self.stop_row = source, first_row, stop_row
         self.arena, self.span_memory = Arena(), Growable()
-        cdef size_t n_places = source.n_rows + self.n_shards * LIST_PADDING
-        self.rows = <uint32_t*>self.arena.take(4 * n_places)
-        self.spare = <uint32_t*>self.arena.take(4 * n_places)
-        self.leaf_array = np.zeros(source.n_rows, np.uint32)
-        self.leaf_of_row = <uint32_t*>address(self.leaf_array, np.uint32)
+        self.rows = <uint32_t*>self.arena.take(4 * (stop_row - first_row + LIST_PADDING))
+        self.spare = <uint32_t*>self.arena.take(4 * (stop_row - first_row + LIST_PADDING))
 
-    cdef int reserve(self, size_t n_nodes) except -1 nogil:
-        self.spans = <Span*>self.span_memory.reserve(n_nodes * self.n_sets * sizeof(Span))
+    cdef inline Span span(self, size_t node_id) noexcept nogil:
+        return self.spans[2 * node_id]
+
+    cdef int fill_root(self, const uint8_t* active, bint carries_others) except -1 nogil:
+        """Take the rows that are marked active, or all for NULL."""
+        cdef uint32_t n = self.stop_row - self.first_row, n_active = n, first = self.first_row, i
+        cdef uint32_t* rows = self.rows
+        self.spans = <Span*>self.span_memory.reserve(2 * sizeof(Span))
+        self.n_kinds = 1 + (carries_others and active != NULL)
+        for i in range(n):
+            rows[i] = first + i
+        if active != NULL:
+            n_active = partition_rows(active, 0, 0, Sorted(NULL, rows), n, Sorted(NULL, self.spare), False)
+        self.spans[0], self.spans[1] = Span(0, n_active), Span(n_active, n)
         return 0
 
-    cdef inline Span span(self, size_t node_id, size_t row_set) noexcept nogil:
-        return self.spans[node_id * self.n_sets + row_set]
-
-    cdef Py_ssize_t fill_root(self, const uint8_t* active, bint carry_others) except -1 nogil:
-        """Take the rows marked active, or all for NULL, and return how many those are."""
-        cdef size_t shard, first_row, start, n, n_kept, i, n_active = 0
-        cdef uint32_t* rows
-        carry_others = carry_others and active != NULL
-        self.n_sets = self.n_shards * (2 if carry_others else 1)
-        self.reserve(1)
-        for shard in range(self.n_shards):
-            first_row = self.source.n_rows * shard // self.n_shards
-            n = n_kept = self.source.n_rows * (shard + 1) // self.n_shards - first_row
-            start = first_row + shard * LIST_PADDING
-            rows = self.rows + start
-            for i in range(n):
-                rows[i] = first_row + i
-            if active != NULL:
-                n_kept = partition_rows(active, 0, 0, Sorted(NULL, rows), n, Sorted(NULL, self.spare), False)
-            self.spans[shard] = Span(start, start + n_kept)
-            if carry_others:
-                self.spans[self.n_shards + shard] = Span(start + n_kept, start + n)
-            n_active += n_kept
-        return n_active
-
-    cdef Py_ssize_t divide(self, const Node* node, size_t node_id) except -1 nogil:
-        """Share a node's rows between its children, and return the left one's count."""
-        cdef size_t shard, n_left = 0
-        self.node, self.node_id = node, node_id
-        if self.n_shards > 1 and node.count >= MIN_ROWS_TO_SHARE:
-            self.team.run(divide_shard, <void*>self, self.n_shards)
-        else:
-            for shard in range(self.n_shards):
-                self.divide_shard(shard)
-        for shard in range(self.n_shards):
-            n_left += self.span(node.left, shard).stop - self.span(node.left, shard).start
-        return n_left
-
-    cdef void divide_shard(self, size_t shard) noexcept nogil:
-        cdef const Feature* feature = &self.source.features[feature_of(self.node.best.tag)]
+    cdef int divide(self, const Cut* cut) except -1 nogil:
+        cdef const Feature* feature = &self.source.features[cut.feature]
         # The missing code is the last, so the codes that go right are one range either way.
-        cdef uint32_t first = self.node.cut + 1, last = feature.missing_code - self.node.missing_left
-        cdef size_t row_set = shard, n
-        cdef Sorted rows, spare = Sorted(NULL, self.spare + self.span(0, shard).start)
+        cdef uint32_t first = cut.last_left_code + 1, last = feature.missing_code - cut.missing_left
+        cdef Sorted rows, spare = Sorted(NULL, self.spare)
+        cdef size_t kind, n
         cdef Span span
-        while row_set < self.n_sets:
-            span = self.span(self.node_id, row_set)
+        if 2 * (<size_t>cut.left_id + 2) * sizeof(Span) > self.span_memory.n_bytes:
+            self.spans = <Span*>self.span_memory.reserve(2 * (<size_t>cut.left_id + 2) * sizeof(Span))
+        for kind in range(self.n_kinds):
+            span = self.spans[2 * <size_t>cut.node_id + kind]
             rows, n = Sorted(NULL, self.rows + span.start), span.stop - span.start
             if feature.code_size == 1:
                 n = partition_rows(<uint8_t*>feature.codes, first, last, rows, n, spare, False)
@@ -171,34 +144,19 @@ cdef class RowSets:
                 n = partition_rows(<uint16_t*>feature.codes, first, last, rows, n, spare, False)
             else:
                 n = partition_rows(<uint32_t*>feature.codes, first, last, rows, n, spare, False)
-            self.spans[self.node.left * self.n_sets + row_set] = Span(span.start, span.start + n)
-            self.spans[(self.node.left + 1) * self.n_sets + row_set] = Span(span.start + n, span.stop)
-            row_set += self.n_shards
+            self.spans[2 * <size_t>cut.left_id + kind] = Span(span.start, span.start + n)
+            self.spans[2 * <size_t>cut.left_id + 2 + kind] = Span(span.start + n, span.stop)
+        return 0
 
-    cdef int label(self, const int32_t* leaves, size_t n_leaves) except -1 nogil:
+    cdef void label(
+        self, const int32_t* leaves, size_t n_leaves, uint32_t* leaf_of_row
+    ) noexcept nogil:
         """Note each row's leaf. Passengers get `n_leaves` more, to keep them out of leaf sums."""
-        self.leaves, self.n_leaves = leaves, n_leaves
-        return self.team.run(label_shard, <void*>self, self.n_shards)
-
-    cdef void label_shard(self, size_t shard) noexcept nogil:
-        cdef uint32_t* leaf_of_row = self.leaf_of_row
         cdef const uint32_t* rows = self.rows
-        cdef size_t row_set = shard, leaf, i, first_label = 0
+        cdef size_t kind, leaf, i
         cdef Span span
-        while row_set < self.n_sets:
-            for leaf in range(self.n_leaves):
-                span = self.span(self.leaves[leaf], row_set)
+        for kind in range(self.n_kinds):
+            for leaf in range(n_leaves):
+                span = self.spans[2 * <size_t>leaves[leaf] + kind]
                 for i in range(span.start, span.stop):
-                    leaf_of_row[rows[i]] = first_label + leaf
-            row_set += self.n_shards
-            first_label = self.n_leaves
-
-
-cdef int divide_shard(void* row_sets, size_t shard) except -1 nogil:
-    (<RowSets>row_sets).divide_shard(shard)
-    return 0
-
-
-cdef int label_shard(void* row_sets, size_t shard) except -1 nogil:
-    (<RowSets>row_sets).label_shard(shard)
-    return 0
+                    leaf_of_row[rows[i]] = kind * n_leaves + leaf

@@ -56,5 +56,6 @@ class Draft(NamedTuple):
     leaf_counts: Integers
     leaf_bounds: Floats | None
     """Under monotone constraints, each leaf's least and greatest value: (2, n_leaves)."""
-    descriptions: Floats | None
-    """From an ordered criterion: values, then impurity, by output, for splits and then leaves."""
+    split_descriptions: Floats | None
+    """From an ordered criterion: values and then impurity, (n_nodes, n_outputs, n_values + 1)."""
+    leaf_descriptions: Floats | None

@@ -58,6 +58,7 @@ cdef double[8] LANE_NUMBERS = [0, 1, 2, 3, 4, 5, 6, 7]
 
 @cython.final
 cdef class Scan:
+    cdef char[CACHE_LINE] _before  # keeps other threads' writes out of its cache lines
     cdef Scorer scorer
     cdef Arena arena
     cdef object monotone_array
@@ -74,6 +75,7 @@ cdef class Scan:
     cdef Block backlog
     cdef Stretch* stretches
     cdef size_t n_stretches
+    cdef char[CACHE_LINE] _after
 
     def __init__(self, Scorer scorer, limits, size_t max_width):
         self.scorer, self.arena = scorer, Arena()

@@ -15,7 +15,7 @@ cdef enum:
 
 @cython.final
 cdef class SortedLists:
-    """A list for each feature, in which a node's rows have the same span as in its RowSets."""
+    """A list for each feature, in which a node's rows have the same span as in its RowSet."""
 
     cdef Arena arena
     cdef Sorted* lists
@@ -27,7 +27,7 @@ cdef class SortedLists:
     def __init__(self, Source source, limits):
         self.arena, self.n_rows, self.n_features = Arena(), source.n_rows, source.n_features
         per_drawn = source.n_features / <double>limits.max_features
-        self.min_rows = int(6 * (per_drawn - 1))
+        self.min_rows = max(2, int(6 * (per_drawn - 1)))
         if limits.random_thresholds or per_drawn > MAX_FEATURES_PER_DRAWN:
             self.min_rows = source.n_rows
         self.lists = <Sorted*>self.arena.take(source.n_features * sizeof(Sorted))

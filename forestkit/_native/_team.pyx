@@ -11,7 +11,6 @@ cdef extern from "atomics.h" nogil:
     long atomic_load "fk_atomic_load"(long*)
     void atomic_store "fk_atomic_store"(long*, long)
     long atomic_exchange "fk_atomic_exchange"(long*, long)
-    long atomic_add "fk_atomic_add"(long*, long)
     bint atomic_replace "fk_atomic_replace"(long*, long, long)
     void pause "fk_pause"()
 
@@ -26,6 +25,9 @@ cdef enum:
     SPINS = 400
     YIELDS = 300
     NAP_MICROSECONDS = 50_000
+
+cdef enum:
+    IDLE, INVITED, BUSY
 
 
 class Cancelled(Exception):
@@ -51,9 +53,10 @@ cdef class Team:
 
     def __cinit__(self, size_t size):
         self.threads = []
-        self.members = <Member*>PyMem_Calloc(size, sizeof(Member))
-        if self.members == NULL:
+        self.memory = PyMem_Calloc(size + 1, sizeof(Member))
+        if self.memory == NULL:
             raise MemoryError
+        self.members = <Member*>(<char*>self.memory + -<size_t>self.memory % sizeof(Member))
         self.size = size
         for member in range(size):
             self.members[member].alarm = PyThread_allocate_lock()
@@ -64,7 +67,7 @@ cdef class Team:
         for member in range(self.size):
             if self.members[member].alarm != NULL:
                 PyThread_free_lock(self.members[member].alarm)
-        PyMem_Free(self.members)
+        PyMem_Free(self.memory)
 
     def __enter__(self):
         try:
@@ -92,29 +95,38 @@ cdef class Team:
     def _serve(self, size_t member):
         with nogil:
             while not atomic_load(&self.dismissed):
-                self.wait(member)
-                self.take_part(member)
+                self.wait(member, member, INVITED)
+                if atomic_replace(&self.members[member].state, INVITED, BUSY):
+                    self.perform(member)
+                    atomic_store(&self.members[member].state, IDLE)
+                    self.wake(0)
 
     cdef int run(self, Task task, void* context, size_t n_tasks) except -1 nogil:
         """Member i is invited to task i, so that its data stays in one cache from run to run.
 
-        Whoever is free takes a task that nobody has begun: a descheduled thread holds up nothing.
+        The caller takes any task that nobody has begun: a descheduled thread holds up nothing.
         """
         cdef size_t i, n_invited = min(n_tasks, self.size)
+        cdef Member* member
         if n_invited <= 1:
             for i in range(n_tasks):
                 task(context, i)
             return 0
-        self.task, self.context, self.n_tasks = task, context, n_tasks
-        atomic_store(&self.unfinished, n_tasks)
-        atomic_store(&self.unclaimed, n_tasks - n_invited)
-        for i in range(1, n_invited):
-            atomic_store(&self.members[i].invited, 1)
-            self.wake(i)
-        self.perform(0)
+        if n_tasks > n_invited:
+            atomic_store(&self.unclaimed, n_tasks - n_invited)
         for i in range(n_invited):
-            self.take_part(i)
-        self.wait(0)
+            member = &self.members[i]
+            member.task, member.context, member.n_tasks = task, context, n_tasks
+            if i:
+                atomic_store(&member.state, INVITED)
+                self.wake(i)
+        self.perform(0)
+        for i in range(1, n_invited):
+            member = &self.members[i]
+            if atomic_load(&member.state) == INVITED and atomic_replace(&member.state, INVITED, IDLE):
+                self.perform(i)
+        for i in range(1, n_invited):
+            self.wait(0, i, IDLE)
         if atomic_load(&self.cancelled):
             with gil:
                 error, self.error, self.cancelled = self.error, None, 0
@@ -129,25 +141,21 @@ cdef class Team:
                 raise Cancelled
         return 0
 
-    cdef void take_part(self, size_t member) noexcept nogil:
-        cdef long* invited = &self.members[member].invited
-        cdef long unclaimed
-        if atomic_load(invited) and atomic_exchange(invited, 0):
-            self.perform(member)
+    cdef void perform(self, size_t member) noexcept nogil:
+        """Do a member's own task, and then those beyond the team's size, while any are left."""
+        cdef const Member* call = &self.members[member]
+        cdef long index = member, unclaimed
         while True:
+            if not atomic_load(&self.cancelled):
+                if (<int (*)(void*, size_t) noexcept nogil>call.task)(call.context, index) == -1:
+                    with gil:
+                        self.note_error()
             unclaimed = atomic_load(&self.unclaimed)
+            while unclaimed and not atomic_replace(&self.unclaimed, unclaimed, unclaimed - 1):
+                unclaimed = atomic_load(&self.unclaimed)
             if not unclaimed:
                 return
-            if atomic_replace(&self.unclaimed, unclaimed, unclaimed - 1):
-                self.perform(self.n_tasks - unclaimed)
-
-    cdef void perform(self, size_t index) noexcept nogil:
-        if not atomic_load(&self.cancelled):
-            if (<int (*)(void*, size_t) noexcept nogil>self.task)(self.context, index) == -1:
-                with gil:
-                    self.note_error()
-        if atomic_add(&self.unfinished, -1) == 0:
-            self.wake(0)
+            index = call.n_tasks - unclaimed
 
     cdef void note_error(self) noexcept:
         try:
@@ -157,28 +165,25 @@ cdef class Team:
                 self.error = error
             atomic_store(&self.cancelled, 1)
 
-    cdef bint is_due(self, size_t member) noexcept nogil:
-        if member == 0:
-            return atomic_load(&self.unfinished) == 0
-        return atomic_load(&self.members[member].invited) or atomic_load(&self.dismissed)
-
-    cdef void wait(self, size_t member) noexcept nogil:
-        cdef Member* waiter = &self.members[member]
+    cdef void wait(self, size_t waiter, size_t member, long state) noexcept nogil:
+        """Until the member is in that state, or the team is dismissed."""
+        cdef Member* sleeper = &self.members[waiter]
+        cdef long* watched = &self.members[member].state
         cdef size_t attempts = 0
-        while not self.is_due(member):
+        while atomic_load(watched) != state and not atomic_load(&self.dismissed):
             attempts += 1
             if attempts < SPINS:
                 pause()
             elif attempts < SPINS + YIELDS:
                 sched_yield()
             else:
-                atomic_store(&waiter.asleep, 1)
-                if not self.is_due(member):
-                    PyThread_acquire_lock_timed(waiter.alarm, NAP_MICROSECONDS, 0)
-                if not atomic_exchange(&waiter.asleep, 0):
+                atomic_store(&sleeper.asleep, 1)
+                if atomic_load(watched) != state and not atomic_load(&self.dismissed):
+                    PyThread_acquire_lock_timed(sleeper.alarm, NAP_MICROSECONDS, 0)
+                if not atomic_exchange(&sleeper.asleep, 0):
                     # Woken for work that may be gone by now; more tends to follow.
                     attempts = 0
-                if member == 0:
+                if waiter == 0:
                     with gil:
                         if (<int (*)() noexcept>PyErr_CheckSignals)() == -1:
                             self.note_error()

@@ -2,7 +2,6 @@
 #define fk_atomic_load(p) __atomic_load_n(p, __ATOMIC_SEQ_CST)
 #define fk_atomic_store(p, v) __atomic_store_n(p, v, __ATOMIC_SEQ_CST)
 #define fk_atomic_exchange(p, v) __atomic_exchange_n(p, v, __ATOMIC_SEQ_CST)
-#define fk_atomic_add(p, v) __atomic_add_fetch(p, v, __ATOMIC_SEQ_CST)
 #define fk_atomic_replace(p, old, v) __sync_bool_compare_and_swap(p, old, v)
 
 #if defined(__x86_64__)

@@ -1,8 +1,11 @@
 """A fit's raw scores, and what its loss makes of them."""
 
+import math
+from itertools import pairwise
+
 import numpy as np
 
-from forestkit._engine import scores
+from forestkit._engine import grow
 from forestkit._native.threads import Team
 from forestkit._plugin import PluginError, overrides
 from forestkit._typing import Array, Floats
@@ -41,8 +44,11 @@ class Gradients:
         )
         self._chunks = [(0, whole, self.raw_scores(slice(None)))]
         if isinstance(loss, PointwiseLoss):
-            size = max(_SCORES_PER_CHUNK // self.n_outputs, _MIN_CHUNK_ROWS)
-            rows = [slice(start, start + size) for start in range(0, n_rows, size)]
+            n_chunks = math.ceil(n_rows / max(_SCORES_PER_CHUNK // self.n_outputs, _MIN_CHUNK_ROWS))
+            # An even number, which two threads can share.
+            n_chunks += n_chunks > 1 and n_chunks % 2
+            starts = [n_rows * i // n_chunks for i in range(n_chunks + 1)]
+            rows = [slice(*ends) for ends in pairwise(starts)]
             self._chunks = [(r.start, loss.bind(self.y[r], None), self.raw_scores(r)) for r in rows]
         self._measures = np.empty((len(self._chunks), self.n_outputs, 3))
         self.magnitudes: list[list[float]] = []
@@ -52,8 +58,16 @@ class Gradients:
         """In the shape that losses take."""
         return _read_only(self.raw[0, rows] if self.n_outputs == 1 else self.raw[:, rows])
 
-    def update(self, team: Team) -> None:
-        team.each(self._update_chunk, len(self._chunks))
+    def update(self, team: Team, n_tasks: int) -> None:
+        """Each task takes a run of the rows, which the same thread tends to use next."""
+        n_chunks = len(self._chunks)
+        n_tasks = min(n_tasks, n_chunks)
+
+        def update_chunks(task: int) -> None:
+            for chunk in range(n_chunks * task // n_tasks, n_chunks * (task + 1) // n_tasks):
+                self._update_chunk(chunk)
+
+        team.each(update_chunks, n_tasks)
         self.magnitudes = []
         for descent, curvature, n_negative in self._measures.sum(axis=0).tolist():
             if n_negative:
@@ -69,7 +83,7 @@ class Gradients:
         start, objective, raw = self._chunks[chunk]
         gradient, curvature = checked_gradient(self.loss, objective.gradient(raw), raw)
         measures = self._measures[chunk]
-        scores.store_gradients(
+        grow.store_gradients(
             gradient, curvature, self.weight, start, self.descent, self.curvature, measures
         )
 
@@ -86,4 +100,6 @@ class Gradients:
             )
             for rows in leaves
         ]
-        return np.array(steps, np.float64)
+        if any(np.size(step) != 1 for step in steps):
+            raise PluginError(f"{self.loss!r}.leaf_value() must return one number.")
+        return np.array(steps, np.float64).ravel()

@@ -1,25 +1,25 @@
 """One round of boosting: a tree for each output, grown on the loss's gradients."""
 
+import math
 import threading
 from typing import Any
 
 import numpy as np
 
 from forestkit._data.coding import CodedFeatures
-from forestkit._engine import grow, scores
+from forestkit._engine import grow
 from forestkit._engine.records import Limits
+from forestkit._engine.sharing import share_histograms
 from forestkit._native.threads import Team
 from forestkit._plugin import PluginError, overrides
 from forestkit._typing import Array, Floats
 from forestkit.boosting._gradients import Gradients
-from forestkit.criteria import Criterion, Newton, Sums
+from forestkit.criteria import Criterion, Newton
 from forestkit.tree import Tree
 from forestkit.tree._statistics import row_bucketer, statistics_of
 
-# A split must gain something; nothing smaller than this can be told from zero.
-_LEAST_GAIN = 1e-300
-# Below this many bucket updates for the root, threads cost more within a tree than they save.
-_MIN_SHARED_WORK = 40_000
+# Threads that grow a tree each queue for the GIL between trees, which takes about this long.
+_QUEUEING_NANOSECONDS = 30_000
 
 
 class Rounds:
@@ -35,91 +35,76 @@ class Rounds:
         learning_rate: float,
         team: Team,
     ) -> None:
-        self.gradients, self.step, self.limits = gradients, step, limits
-        self.learning_rate, self.team = learning_rate, team
-        self.source, self.scorer = grow.Source(coded), grow.Scorer(criterion)
-        self.builders: dict[int, grow.Builder] = {}
-        self.layout = None
+        self.gradients, self.limits, self.learning_rate = gradients, limits, learning_rate
+        self.source = grow.Source(coded)
+        self.scorer, self.step = grow.Scorer(criterion), grow.Scorer(step)
+        self.steppers: dict[int, grow.Stepper] = {}
+        self.team, self.solo = team, Team(1)
+        self.plan: grow.Plan | None = None
+        # A line search reads the other outputs' scores, so then their trees grow in order.
+        self.tree_each = gradients.n_outputs > 1 and not gradients.fits_leaves
         if (
             not self.scorer.is_ordered
             and not overrides(criterion, Criterion, "statistics")
             and all(codes.itemsize == 1 for codes in coded.codes)
         ):
-            self.layout = grow.Layout(self.source, limits, team)
-        # Threads either share each tree, or take a tree each.
-        work = self.source.n_rows * self.layout.adds_per_row if self.layout else 0
-        if gradients.n_outputs > 1:
-            work = 0 if gradients.n_outputs >= 4 * team.size else work / 20
-        shares_trees = work >= _MIN_SHARED_WORK * team.size / 2
-        self.tree_team, self.round_team = (team, Team(1)) if shares_trees else (Team(1), team)
+            self._plan_histograms([len(bounds) for bounds in coded.bounds])
+        self.n_row_tasks = self.plan.n_workers if self.plan and self.plan.by_rows else 1
+
+    def _plan_histograms(self, n_codes: list[int]) -> None:
+        """Threads either share each tree, or take a tree each."""
+        n_rows, n_trees, n_threads = self.source.n_rows, self.gradients.n_outputs, self.team.size
+        alone, shared = (share_histograms(n_rows, n_codes, self.limits, n) for n in (1, n_threads))
+        one_each = math.ceil(n_trees / n_threads) * (alone.nanoseconds + _QUEUEING_NANOSECONDS)
+        self.tree_each &= one_each < n_trees * shared.nanoseconds
+        sharing = alone if self.tree_each else shared
+        self.plan = grow.Plan(self.source, self.limits, sharing, self.team)
 
     def run(self, key: int, active: Array | None) -> list[Tree]:
         """Grow on the active rows, or on all for None, and update every row's raw scores."""
-        self.gradients.update(self.team)
+        self.gradients.update(self.team, self.team.size if self.tree_each else self.n_row_tasks)
         grown: list[Any] = [None] * self.gradients.n_outputs
 
         def grow_tree(output: int) -> None:
             grown[output] = self._grow(output, grow.derive_key(key, output), active)
 
-        if self.gradients.fits_leaves:
-            # A line search reads the other outputs' scores, so their order matters.
-            Team(1).each(grow_tree, len(grown))
-        else:
-            self.round_team.each(grow_tree, len(grown))
+        (self.team if self.tree_each else self.solo).each(grow_tree, len(grown))
         return grown
 
     def _grow(self, output: int, key: int, active: Array | None) -> Tree:
         gradients = self.gradients
         descent, curvature = gradients.descent[output], gradients.curvature[output]
-        builder = self._loaded_builder(descent, curvature, gradients.magnitudes[output])
-        draft = builder.grow(key, active, True, _LEAST_GAIN)
-        leaf_of_row, n_leaves = builder.leaf_of_row, len(draft.leaf_counts)
-        sums = scores.sum_leaves(
-            leaf_of_row, n_leaves, descent, curvature, gradients.weight, self.tree_team
-        )
-        if gradients.fits_leaves:
-            values = gradients.fit_leaves(leaf_of_row, n_leaves)
-        elif n_leaves > 1 or sums[0, 0] > 0 or self.step.l2_regularization:
-            values = self.step.value(Sums(sums[0], sums[1:]))
-        else:
-            values = np.zeros(1)
-        if draft.leaf_bounds is not None:
-            values = values.clip(*draft.leaf_bounds)
-        values = np.multiply(values, self.learning_rate, dtype=np.float64).ravel()
-        if len(values) != n_leaves or not values.dot(values) < np.inf:
-            author = gradients.loss if gradients.fits_leaves else self.step
-            raise PluginError(f"{author!r} did not give each leaf one finite value.")
-        scores.add_leaf_values(leaf_of_row, values, gradients.raw[output], self.tree_team)
-        return Tree(
-            self.source.n_features,
-            (1,),
-            draft.splits,
-            draft.gains,
-            draft.leaf_counts,
-            sums[0],
-            values[:, np.newaxis],
-        )
+        stepper = self._loaded_stepper(descent, curvature, gradients.magnitudes[output])
+        fit_leaves = gradients.fit_leaves if gradients.fits_leaves else None
+        result = stepper.add_tree(key, active, descent, curvature, gradients.raw[output], fit_leaves)
+        if result is None:
+            author = gradients.loss if fit_leaves else self.step.criterion
+            raise PluginError(f"{author!r} gave a leaf the value NaN or infinity.")
+        draft, weights, values = result
+        splits, gains, counts, *_ = draft
+        return Tree(self.source.n_features, (1,), splits, gains, counts, weights, values[:, None])
 
-    def _loaded_builder(
+    def _loaded_stepper(
         self, descent: Floats, curvature: Floats, magnitudes: list[float]
-    ) -> "grow.Builder":
-        """The calling thread's builder, ready for the next tree."""
+    ) -> "grow.Stepper":
+        """The calling thread's own, ready for the next tree."""
         weight, thread = self.gradients.weight, threading.get_ident()
         arguments: tuple[Any, ...] = (descent, curvature, *magnitudes)
-        if self.layout is None:
+        if self.plan is None:
             # The Newton response, with a floor under the curvature so that no row drops out.
             floored = np.maximum(curvature, 1e-12 * (magnitudes[1] or magnitudes[0] or 1))
             statistics = statistics_of(self.scorer.criterion, (descent / floored)[np.newaxis])
             arguments = statistics, floored if weight is None else floored * weight
-        if thread not in self.builders:
+        if thread not in self.steppers:
             bucketer = (
                 row_bucketer(self.source, self.scorer, self.limits, arguments[0])
-                if self.layout is None
-                else grow.HistogramBucketer(
-                    self.layout, self.scorer, self.limits, weight, self.tree_team
-                )
+                if self.plan is None
+                else grow.HistogramBucketer(self.plan, self.scorer, self.limits, weight, self.team)
             )
-            self.builders[thread] = grow.Builder(bucketer, self.team)
-        builder: Any = self.builders[thread]
-        builder.bucketer.load(*arguments)
-        return builder
+            builder = grow.Builder(bucketer, self.team)
+            self.steppers[thread] = grow.Stepper(
+                builder, self.step, self.learning_rate, weight, self.team, self.n_row_tasks
+            )
+        stepper: Any = self.steppers[thread]
+        stepper.builder.bucketer.load(*arguments)
+        return stepper

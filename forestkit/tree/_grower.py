@@ -77,11 +77,11 @@ class TreeGrower:
             leaf_cost=self.estimator.ccp_alpha * total,
         )
         n_splits = len(draft.splits)
-        if draft.descriptions is not None:
+        if draft.split_descriptions is not None and draft.leaf_descriptions is not None:
             weights = np.bincount(builder.leaf_of_row[active], weight[active])
             splits, leaves = (
                 _Description(list(part[:, :, :-1].transpose(1, 2, 0)), part[:, :, -1].mean(axis=1))
-                for part in np.split(draft.descriptions, [n_splits])
+                for part in (draft.split_descriptions, draft.leaf_descriptions)
             )
             return self._tree(draft, weights, leaves, splits)
         sums = builder.bucketer.sum_leaves(n_splits + 1)

@@ -1,0 +1,42 @@
+"""Decides how threads share a tree's histograms. The model does not depend on the outcome."""
+
+import math
+from typing import NamedTuple
+
+from forestkit._engine.records import Limits
+
+# Rough nanoseconds, for cores that share no cache.
+_ADD = 1.0  # of a row to one column's buckets, at all levels of a tree together
+_ROW = 10.0  # a row's share of partitioning, and of the passes around the tree
+_SLOT = 2.5  # scanning a slot for both children of a split
+_ROW_MOVE = 2.5
+_SLOT_MOVE = 1.5
+_MEETING = 600.0  # for each thread
+
+
+class Sharing(NamedTuple):
+    nanoseconds: float
+    """An estimate, for one tree."""
+    n_workers: int
+    by_rows: bool
+    """Whether each worker adds up some of the rows, rather than some of the features."""
+
+
+def most_leaves(limits: Limits, n_rows: int) -> int:
+    return max(1, min(limits.max_leaf_nodes, 2 ** min(limits.max_depth, 32), n_rows // limits.min_samples_leaf))
+
+
+def share_histograms(n_rows: int, n_codes: list[int], limits: Limits, n_threads: int) -> Sharing:
+    """Sharing rows divides all the work, but moves histograms; sharing features moves rows."""
+    n_leaves, n_slots = most_leaves(limits, n_rows), sum(n_codes)
+    columns = sum(min(1, math.log(n, 32)) for n in n_codes)
+    divisible = n_rows * columns * _ADD + n_leaves * n_slots * _SLOT
+    rows = n_rows * _ROW
+    options = [Sharing(divisible + rows, 1, False)]
+    for n in range(2, n_threads + 1):
+        meetings = n_leaves * _MEETING * n
+        by_rows = (divisible + rows) / n + 2 * meetings + n_leaves * n_slots * _SLOT_MOVE
+        options.append(Sharing(by_rows, n, True))
+        if n <= len(n_codes):
+            options.append(Sharing(divisible / n + rows + meetings + n_rows * _ROW_MOVE, n, False))
+    return min(options)
