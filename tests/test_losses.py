@@ -195,8 +195,11 @@ def broken(**methods):
     return type("Broken", (Squared,), methods)()
 
 
+LAST_TARGET = 0.125
+
+
 def fail_on_the_last_chunk(self, y, raw):
-    if len(y) < 10_000:
+    if y[-1] == LAST_TARGET:
         raise ZeroDivisionError("the plugin's own words")
     return raw - y, 1.0
 
@@ -247,8 +250,10 @@ MISTAKES = {
 def test_mistakes_get_clear_errors(mistake, n_jobs):
     loss, error, message = MISTAKES[mistake]
     model = small(REGRESSOR, loss=loss, n_jobs=n_jobs, early_stopping=True)
+    X, y = data_for(REGRESSOR, 20_000, 2)
+    y[-1] = LAST_TARGET
     with pytest.raises(error, match=message):
-        model.fit(*data_for(REGRESSOR, 20_000, 2))
+        model.fit(X, y)
 
 
 @pytest.mark.parametrize(

@@ -72,7 +72,8 @@ cdef class SumBucketer(RowBucketer):
     cdef uint32_t* quantity_of_class
     cdef uint32_t* present_classes
     cdef f64x2* pairs  # by row
-    cdef Entry* entries  # by position in the node, as are the weights
+    cdef f64x2* node_pairs  # by position in the node, as are entries and weights
+    cdef Entry* entries
     cdef double* weights
     cdef uint32_t* position_of_row
     cdef double* table
@@ -106,6 +107,7 @@ cdef class SumBucketer(RowBucketer):
         self.quantity_of_class = <uint32_t*>self.arena.take(4 * self.full_width)
         self.present_classes = <uint32_t*>self.arena.take(4 * self.full_width)
         self.pairs = <f64x2*>self.arena.take(sizeof(f64x2) * n_rows)
+        self.node_pairs = <f64x2*>self.arena.take(sizeof(f64x2) * n_rows)
         self.entries = <Entry*>self.arena.take(sizeof(Entry) * self.n_entries * n_rows)
         self.weights = <double*>self.arena.take(8 * n_rows)
         self.position_of_row = <uint32_t*>self.arena.take(4 * n_rows)
@@ -142,7 +144,7 @@ cdef class SumBucketer(RowBucketer):
         elif not self.is_narrow and not self.renumbers:
             self.load_entries()
         if self.is_narrow:
-            self.sum_rows(self.rows, self.n, self.totals)
+            self.gather_pairs()
         else:
             memset(self.keys, 0, 4 * self.n)
             self.fill_table(0, 1)
@@ -183,6 +185,27 @@ cdef class SumBucketer(RowBucketer):
                 row = self.rows[i]
                 self.pairs[row] = make_f64x2(1, statistic[row]) * self.weight[row]
 
+    cdef inline void gather_pairs(self) noexcept nogil:
+        cdef const f64x2* pairs = self.pairs
+        cdef const uint32_t* rows = self.rows
+        cdef f64x2* own = self.node_pairs
+        cdef f64x2 total = make_f64x2(0, 0)
+        cdef size_t n = self.n, i, j
+        for i in range(0, n - n % 4, 4):
+            for j in range(4):
+                own[i + j] = pairs[rows[i + j]]
+            total += (own[i] + own[i + 1]) + (own[i + 2] + own[i + 3])
+        for i in range(n - n % 4, n):
+            own[i] = pairs[rows[i]]
+            total += own[i]
+        self.spread_pair(total, n, self.totals)
+
+    cdef inline void spread_pair(self, f64x2 pair, size_t count, double* sums) noexcept nogil:
+        sums[self.width - 2], sums[self.width - 1] = pair_lane(pair, 0), pair_lane(pair, 1)
+        sums[COUNT] = count
+        if self.hot != NULL:
+            sums[WEIGHT] = pair_lane(pair, 0) + pair_lane(pair, 1)
+
     cdef void load_entries(self) noexcept nogil:
         cdef size_t n_rows = self.source.n_rows, i, e, row, s
         cdef Entry* entry
@@ -215,25 +238,6 @@ cdef class SumBucketer(RowBucketer):
             (<f64x2*>bucket)[0] += make_f64x2(1, weights[i])
             add_entries(bucket, entries + i * n_entries, n_entries)
         fold_copies(table, step)
-
-    cdef inline void sum_rows(self, const uint32_t* rows, size_t n, double* sums) noexcept nogil:
-        cdef const f64x2* pairs = self.pairs
-        cdef f64x2 total = make_f64x2(0, 0)
-        cdef double weight = 0
-        cdef size_t i
-        if self.is_narrow:
-            for i in range(0, n - n % 4, 4):
-                run_pairs(&total, pairs[rows[i]], pairs[rows[i + 1]], pairs[rows[i + 2]], pairs[rows[i + 3]])
-            for i in range(n - n % 4, n):
-                total += pairs[rows[i]]
-            sums[self.width - 2], sums[self.width - 1] = pair_lane(total, 0), pair_lane(total, 1)
-            weight = pair_lane(total, 0) + (pair_lane(total, 1) if self.hot != NULL else 0)
-        else:
-            memset(sums, 0, 8 * self.width)
-            for i in range(n):
-                weight += self.weight[rows[i]]
-                add_entries(sums, self.entries_of(rows[i]), self.n_entries)
-        sums[COUNT], sums[WEIGHT] = n, weight
 
     cdef int bucket(self, size_t feature, KeyRange span, uint32_t missing_key) except -1 nogil:
         cdef size_t n_keys = <size_t>span.high - span.low + 1, n_missing = 0, i
@@ -269,8 +273,19 @@ cdef class SumBucketer(RowBucketer):
 
     cdef const double* begin_missing(self, const uint32_t* rows, size_t n) except NULL nogil:
         """The next cuts are offered with these rows on either side, so the earlier ones go first."""
+        cdef f64x2 total = make_f64x2(0, 0)
+        cdef size_t i
         self.drain(NULL)
-        self.sum_rows(rows, n, self.missing)
+        if self.is_narrow:
+            for i in range(n):
+                total += self.pairs[rows[i]]
+            self.spread_pair(total, n, self.missing)
+            return self.missing
+        memset(self.missing, 0, 8 * self.width)
+        self.missing[COUNT] = n
+        for i in range(n):
+            self.missing[WEIGHT] += self.weight[rows[i]]
+            add_entries(self.missing, self.entries_of(rows[i]), self.n_entries)
         return self.missing
 
     cdef inline int run_narrow(
@@ -300,9 +315,8 @@ cdef class SumBucketer(RowBucketer):
         self, uint64_t tag, KeyRange span, const double* missing, bint classes
     ) except -1 nogil:
         """A slot for every key. A bucket of the table holds a pair, and a count twice."""
-        cdef const f64x2* pairs = self.pairs
+        cdef const f64x2* pairs = self.node_pairs
         cdef const uint32_t* keys = self.keys
-        cdef const uint32_t* rows = self.rows
         cdef f64x4* table = <f64x4*>self.table
         cdef f64x2* halves = <f64x2*>table
         cdef f64x2 running = make_f64x2(0, 0), reached = running, one = make_f64x2(1, 1)
@@ -312,8 +326,12 @@ cdef class SumBucketer(RowBucketer):
         cdef uint64_t* tags
         cdef Quads quads, counts
         cdef size_t step = n_cuts + 1 if n_cuts < 256 and self.n >= 4 * COPIES * (n_cuts + 1) else 0
-        for i in range(self.n):
-            table[i % COPIES * step + (keys[i] - span.low)] += join_pairs(pairs[rows[i]], one)
+        cdef size_t n = self.n, n_in_turns = n - n % COPIES if step else 0
+        for i from 0 <= i < n_in_turns by COPIES:
+            for j in range(COPIES):
+                table[j * step + (keys[i + j] - span.low)] += join_pairs(pairs[i + j], one)
+        for i in range(n_in_turns, n):
+            table[keys[i] - span.low] += join_pairs(pairs[i], one)
         fold_copies(self.table, 4 * step)
         i = 0
         while i < n_cuts:

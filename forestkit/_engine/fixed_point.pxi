@@ -75,7 +75,7 @@ cdef inline int exponent_of(double x) noexcept nogil:
     """About log2(x). The factor keeps round numbers, which sums can miss by a bit, off the steps."""
     cdef int exponent
     frexp(x * 1.0123, &exponent)
-    return max(exponent, -900)
+    return max(exponent, -700)
 
 
 cdef inline f64v in_units(f64v x, double scale, f64v weight) noexcept nogil:

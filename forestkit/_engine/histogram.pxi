@@ -5,7 +5,7 @@
 from libc.stdint cimport int64_t, uint64_t
 
 from forestkit._native.vector cimport (
-    LANES, as_bits, f64v, from_bits, from_integer, load, prefetch, store, u64v,
+    LANES, as_bits, f64v, from_bits, from_integer, load, prefetch, splat, store, u64v,
 )
 
 cdef enum:
@@ -79,24 +79,39 @@ cdef inline Integers slot_of(const Histogram* histogram, size_t slot) noexcept n
     return Integers(slots[0], slots[histogram.n_slots], slots[2 * histogram.n_slots])
 
 
-cdef inline void to_cuts(
-    const Histogram* histogram, size_t start, size_t n, const Units* shared, double* sums,
-    bint packed,
+cdef void to_cuts(
+    const Histogram* histogram, size_t start, size_t n, const Units* shared, double* sums
 ) noexcept nogil:
     cdef const uint64_t* slots = histogram.planes + start
     cdef size_t n_slots = histogram.n_slots, i
     cdef Units units = shared[0]
-    cdef f64v curvature
     cdef Fields fields
-    for i from 0 <= i < n by LANES:
-        fields = read_fields(slots + i, n_slots, packed)
-        store(sums + COUNT * CUT_STRIDE + i, from_integer(fields.count))
-        curvature = from_integer(fields.curvature) * units.curvature
-        store(sums + WEIGHT * CUT_STRIDE + i, curvature)
-        store(
-            sums + DESCENT * CUT_STRIDE + i,
-            from_integer(fields.descent) * units.descent + curvature * units.step,
-        )
+    # A field set into the low bits of 2**52 units is that many units more: no shift, no product.
+    cdef f64v counts = splat(4503599627370496.0)
+    cdef f64v curvatures = counts * (units.curvature / (1 << CURVATURE_SHIFT))
+    cdef f64v descents = counts * units.descent + (MAX_DESCENT + 1) * units.descent
+    cdef uint64_t count_bits = MAX_COUNT, curvature_bits = <uint64_t>MAX_CURVATURE << CURVATURE_SHIFT
+    cdef u64v packed
+    if histogram.is_packed:
+        for i from 0 <= i < n by LANES:
+            packed = as_bits(load(slots + i))
+            store(sums + COUNT * CUT_STRIDE + i, from_bits(packed & count_bits | as_bits(counts)) - counts)
+            store(
+                sums + WEIGHT * CUT_STRIDE + i,
+                from_bits(packed & curvature_bits | as_bits(curvatures)) - curvatures,
+            )
+            store(
+                sums + DESCENT * CUT_STRIDE + i,
+                from_bits(packed >> DESCENT_SHIFT ^ as_bits(descents)) - descents,
+            )
+    else:
+        for i from 0 <= i < n by LANES:
+            fields = read_fields(slots + i, n_slots, False)
+            store(sums + COUNT * CUT_STRIDE + i, from_integer(fields.count))
+            store(sums + WEIGHT * CUT_STRIDE + i, from_integer(fields.curvature) * units.curvature)
+            store(sums + DESCENT * CUT_STRIDE + i, from_integer(fields.descent) * units.descent)
+    for i in range(n if units.step else 0):
+        sums[DESCENT * CUT_STRIDE + i] += sums[WEIGHT * CUT_STRIDE + i] * units.step
 
 
 cdef inline void to_doubles(Integers sums, const Units* units, double* doubles) noexcept nogil:

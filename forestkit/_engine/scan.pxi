@@ -247,11 +247,15 @@ cdef class Scan:
         if self.current.best.gain < 0:
             return True
         cdef f64v least = splat(least_tying_gain(self.current.best.gain))
-        cdef u64v all_less = at_most(least, least)
+        cdef f64v least_count = splat(block.least_count), most_count = splat(block.most_count), count
+        cdef u64v all_lose = at_most(least, least)
         cdef size_t i
         for i from 0 <= i < block.n by LANES:
-            all_less &= less(load(block.gains + i), least)
-        return mask_bits(all_less) != first_lanes(LANES)
+            count = load(block.counts + i)
+            all_lose &= (
+                less(load(block.gains + i), least) | less(count, least_count) | less(most_count, count)
+            )
+        return mask_bits(all_lose) != first_lanes(LANES)
 
     cdef void veto_violations(
         self, const Block* block, const Stretch* stretch, size_t stop

@@ -10,7 +10,8 @@ from libc.string cimport memcpy
 from forestkit._native.vector cimport lowest_bit
 
 cdef enum:
-    MAX_FEATURES_PER_DRAWN = 8
+    MAX_FEATURES_PER_DRAWN = 6
+    ROWS_PER_UNDRAWN = 14  # what keeping a list costs beyond its rows, in rows sorted
 
 
 @cython.final
@@ -27,7 +28,7 @@ cdef class SortedLists:
     def __init__(self, Source source, limits):
         self.arena, self.n_rows, self.n_features = Arena(), source.n_rows, source.n_features
         per_drawn = source.n_features / <double>limits.max_features
-        self.min_rows = max(2, int(6 * (per_drawn - 1)))
+        self.min_rows = max(2, int(ROWS_PER_UNDRAWN * (per_drawn - 1)))
         if limits.random_thresholds or per_drawn > MAX_FEATURES_PER_DRAWN:
             self.min_rows = source.n_rows
         self.lists = <Sorted*>self.arena.take(source.n_features * sizeof(Sorted))

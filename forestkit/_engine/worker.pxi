@@ -191,10 +191,7 @@ cdef class Worker:
         while start < stop:
             n, cuts.tags = min(stop - start, <size_t>BLOCK), self.portion.tags + start
             (cuts.sums - 1)[0] = slot_of(histogram, start - 1).count
-            if histogram.is_packed:
-                to_cuts(histogram, start, n, &self.fixed_point.units, cuts.sums, True)
-            else:
-                to_cuts(histogram, start, n, &self.fixed_point.units, cuts.sums, False)
+            to_cuts(histogram, start, n, &self.fixed_point.units, cuts.sums)
             self.scan.offer(&cuts, n, missing_left)
             start += n
         return 0

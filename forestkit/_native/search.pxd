@@ -3,6 +3,13 @@
 from cython cimport floating
 from libc.stdint cimport uint32_t
 
+from forestkit._native.vector cimport (
+    LANES, as_bits, f64v, lane_bits, less, load, mask_bits, popcount, splat, u64v,
+)
+
+cdef enum:
+    WINDOW = 16
+
 
 cdef inline double midpoint(double below, double above) noexcept nogil:
     """A threshold that parts two values, even adjacent or infinite ones."""
@@ -18,21 +25,57 @@ cdef inline void read_column(
         values[i] = (<const floating*>(<const char*>first + i * byte_stride))[0]
 
 
-cdef inline void count_below(
+cdef inline void count_among_few(
+    const double* bounds, size_t n_bounds, size_t step, const double* values, size_t n,
+    uint32_t* counts,
+) noexcept nogil:
+    """Compare a vector of values with one bound after another."""
+    cdef size_t start, i
+    cdef f64v some
+    cdef u64v count
+    for start from 0 <= start < n by LANES:
+        some, count = load(values + start), as_bits(splat(0))
+        for i in range(n_bounds):
+            count -= less(splat(bounds[i * step]), some)
+        for i in range(LANES):
+            counts[start + i] = lane_bits(count, i) * step
+
+
+cdef inline void narrow_down(
     const double* bounds, size_t n_bounds, const double* values, size_t n, uint32_t* counts
 ) noexcept nogil:
-    """How many bounds lie below each value; none for NaN. Both arrays are padded to eights."""
+    """Binary searches, until WINDOW bounds are left. Eight at once hide each other's latency."""
     cdef size_t position[8]
     cdef size_t start, i, half, remaining
     for start in range(0, n, 8):
-        # Eight branch-free searches at once hide each other's latency.
         for i in range(8):
             position[i] = 0
         remaining = n_bounds
-        while remaining:
+        while remaining > WINDOW:
             half = (remaining + 1) // 2
             for i in range(8):
                 position[i] += half & -<size_t>(bounds[position[i] + half - 1] < values[start + i])
             remaining -= half
         for i in range(8):
             counts[start + i] = position[i]
+
+
+cdef inline void count_below(
+    const double* bounds, size_t n_bounds, const double* values, size_t n, uint32_t* counts
+) noexcept nogil:
+    """How many bounds lie below each value; none for NaN. Both arrays are padded to eights."""
+    cdef size_t i, j, first
+    cdef unsigned below
+    if n_bounds < WINDOW:
+        count_among_few(bounds, n_bounds, 1, values, n, counts)
+        return
+    if n_bounds <= WINDOW * WINDOW:
+        count_among_few(bounds + WINDOW - 1, (n_bounds - 1) // WINDOW, WINDOW, values, n, counts)
+    else:
+        narrow_down(bounds, n_bounds, values, n, counts)
+    # Compare each value with a vector of bounds after another.
+    for i in range(n):
+        first, below = min(<size_t>counts[i], n_bounds - WINDOW), 0
+        for j from 0 <= j < WINDOW by LANES:
+            below |= mask_bits(less(load(bounds + first + j), splat(values[i]))) << j
+        counts[i] = first + popcount(below)
