@@ -1,6 +1,7 @@
 """Codes each feature once per fit, so that the engine never compares floats."""
 
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -72,9 +73,20 @@ def _column_groups(bounds: list[Floats]) -> Iterator[slice]:
             start, n_bounds = stop, 0
 
 
+def _empty_columns(n_rows: int, dtypes: list[np.dtype]) -> list[Array]:
+    """In one allocation, which NumPy puts on huge pages: deep nodes read all over it."""
+    stride = -(-n_rows // 64) * 64
+    ends = list(accumulate(stride * dtype.itemsize for dtype in dtypes))
+    memory = np.empty(ends[-1], np.uint8)
+    return [
+        np.ndarray(n_rows, dtype, memory, end - stride * dtype.itemsize)
+        for dtype, end in zip(dtypes, ends, strict=True)
+    ]
+
+
 def _encode(X: Array, bounds: list[Floats], exact: bool, team: Team) -> CodedFeatures:
     n_rows = len(X)
-    codes = [np.empty(n_rows, np.min_scalar_type(len(column))) for column in bounds]
+    codes = _empty_columns(n_rows, [np.min_scalar_type(len(column)) for column in bounds])
     has_missing = np.zeros(len(bounds), np.uint8)
     height = min(_ROWS_PER_TASK, -(-n_rows // team.size))
     tasks = [(group, row) for group in _column_groups(bounds) for row in range(0, n_rows, height)]

@@ -76,6 +76,8 @@ def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats | None
 def encode_classes(y: Array) -> tuple[list[Array], Integers]:
     """Each output's sorted classes, and y as indices into them."""
     classes = [np.unique(labels) for labels in y]
+    if y.dtype in (np.int32, np.int64) and all(c[0] == 0 and c[-1] == len(c) - 1 for c in classes):
+        return classes, y
     codes = np.empty(y.shape, np.int32)
     for output, labels in enumerate(y):
         codes[output] = classes[output].searchsorted(labels)

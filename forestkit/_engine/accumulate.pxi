@@ -14,37 +14,44 @@ cdef enum:
     MAX_GROUP = 14  # features whose buckets fit that cache together
 
 
-cdef inline void add_group(
-    uint64_t* cells, const uint8_t* codes, size_t row_bytes, const uint32_t* rows,
-    const uint64_t* amounts, size_t n, size_t width,
-) noexcept nogil:
+# One pass over a block of rows, for a group of columns.
+cdef struct Pass:
+    uint64_t* cells
+    const uint8_t* codes
+    size_t row_bytes, n
+    const uint32_t* rows
+    const uint64_t* amounts
+    # What to fetch into the cache meanwhile.
+    const uint8_t* wanted
+    size_t wanted_bytes
+    const uint32_t* wanted_rows
+
+
+cdef inline void add_group(Pass p, size_t width) noexcept nogil:
     cdef const uint8_t* row
     cdef uint64_t amount
     cdef uint32_t word = 0
     cdef size_t i, j
-    for i in range(n):
-        prefetch(codes + rows[i + LIST_PADDING] * row_bytes)
-        row, amount = codes + rows[i] * row_bytes, amounts[i]
+    for i in range(p.n):
+        prefetch(p.wanted + p.wanted_rows[i] * p.wanted_bytes)
+        row, amount = p.codes + p.rows[i] * p.row_bytes, p.amounts[i]
         for j in range(width):
             # Memory ports are the limit, so codes are read four at a time.
             if j % 4 == 0:
                 memcpy(&word, row + j, 4)
-            cells[j * DENSE_STRIDE + (word >> 8 * (j % 4) & 255)] += amount
+            p.cells[j * DENSE_STRIDE + (word >> 8 * (j % 4) & 255)] += amount
 
 
-cdef inline void add_group_of_up_to_4(
-    uint64_t* cells, const uint8_t* codes, size_t row_bytes, const uint32_t* rows,
-    const uint64_t* amounts, size_t n, size_t width, size_t least,
-) noexcept nogil:
-    """A constant width unrolls the loop over features."""
+cdef inline void add_one_of_four_widths(Pass p, size_t width, size_t least) noexcept nogil:
+    """A constant width unrolls the loop over columns."""
     if width == least:
-        add_group(cells, codes, row_bytes, rows, amounts, n, least)
+        add_group(p, least)
     elif width == least + 1:
-        add_group(cells, codes, row_bytes, rows, amounts, n, least + 1)
+        add_group(p, least + 1)
     elif width == least + 2:
-        add_group(cells, codes, row_bytes, rows, amounts, n, least + 2)
+        add_group(p, least + 2)
     else:
-        add_group(cells, codes, row_bytes, rows, amounts, n, least + 3)
+        add_group(p, least + 3)
 
 
 cdef inline void run_feature(
@@ -108,7 +115,7 @@ cdef class Accumulator:
             n_more = self.gather(rows + start + n_gathered, n_more, self.amounts + n_gathered)
             n_gathered += n_more
             if not n_more or n_gathered == BLOCK_ROWS or start + n_gathered == n:
-                self.add_block(rows + start, n_gathered)
+                self.add_block(rows + start, n_gathered, n - start - n_gathered)
                 start, n_gathered = start + n_gathered, 0
             if not n_more:
                 self.unbundle()
@@ -153,38 +160,46 @@ cdef class Accumulator:
         self.load, self.total, self.magnitude = load, plus(self.total, sums), self.magnitude + magnitude
         return True
 
-    cdef void add_block(self, const uint32_t* rows, size_t n) noexcept nogil:
-        cdef size_t n_dense = self.layout.n_columns, row_bytes = self.layout.row_bytes
-        cdef size_t n_groups = (n_dense + MAX_GROUP - 1) // MAX_GROUP, group, first, width
-        cdef size_t i, j, k, stop
-        cdef const size_t* starts = self.layout.sparse_starts
-        cdef const uint32_t* sparse_cells = self.layout.sparse_cells
-        cdef const uint64_t* amounts = self.amounts
-        cdef const uint8_t* codes
-        cdef uint64_t* cells
-        cdef uint64_t amount
+    cdef void add_block(self, const uint32_t* rows, size_t n, size_t n_following) noexcept nogil:
+        cdef size_t n_columns = self.layout.n_columns, group, first, width
+        cdef size_t n_groups = (n_columns + MAX_GROUP - 1) // MAX_GROUP
+        cdef Pass p
+        p.row_bytes, p.n, p.rows, p.amounts = self.layout.row_bytes, n, rows, self.amounts
         for group in range(n_groups):
-            first = n_dense * group // n_groups
-            width = n_dense * (group + 1) // n_groups - first
-            cells, codes = self.cells + first * DENSE_STRIDE, self.layout.dense + first
-            if width <= 2:
-                add_group(cells, codes, row_bytes, rows, amounts, n, width)
-            elif width <= 6:
-                add_group_of_up_to_4(cells, codes, row_bytes, rows, amounts, n, width, 3)
-            elif width <= 10:
-                add_group_of_up_to_4(cells, codes, row_bytes, rows, amounts, n, width, 7)
+            first = n_columns * group // n_groups
+            width = n_columns * (group + 1) // n_groups - first
+            p.cells, p.codes = self.cells + first * DENSE_STRIDE, self.layout.dense + first
+            p.wanted, p.wanted_bytes, p.wanted_rows = p.codes, p.row_bytes, rows + LIST_PADDING
+            if group == 1 and n_following >= n:
+                # These codes came with the first group's, so the next block's amounts can come now.
+                p.wanted, p.wanted_bytes, p.wanted_rows = <uint8_t*>self.fixed_point.packed, 8, rows + n
+            if width <= 4:
+                add_one_of_four_widths(p, width, 1)
+            elif width <= 8:
+                add_one_of_four_widths(p, width, 5)
+            elif width <= 12:
+                add_one_of_four_widths(p, width, 9)
+            elif width == 13:
+                add_group(p, 13)
             else:
-                add_group_of_up_to_4(cells, codes, row_bytes, rows, amounts, n, width, 11)
-        cells = self.cells
-        for i in range(n if starts != NULL else 0):
-            amount = amounts[i]
-            j, stop = starts[rows[i]], starts[rows[i] + 1]
+                add_group(p, MAX_GROUP)
+        if self.layout.sparse_starts != NULL:
+            self.add_sparse(rows, n)
+
+    cdef void add_sparse(self, const uint32_t* rows, size_t n) noexcept nogil:
+        cdef const size_t* starts = self.layout.sparse_starts
+        cdef const uint32_t* listed = self.layout.sparse_cells
+        cdef uint64_t* cells = self.cells
+        cdef uint64_t amount
+        cdef size_t i, j, k, stop
+        for i in range(n):
+            amount, j, stop = self.amounts[i], starts[rows[i]], starts[rows[i] + 1]
             while j + 4 <= stop:
                 for k in range(4):
-                    cells[sparse_cells[j + k]] += amount
+                    cells[listed[j + k]] += amount
                 j += 4
             for j in range(j, stop):
-                cells[sparse_cells[j]] += amount
+                cells[listed[j]] += amount
 
     cdef uint64_t add_heavy(self, size_t row) noexcept nogil:
         """Return the row packed, if the cells have room after all; else add it to the planes."""

@@ -5,7 +5,7 @@
 import numpy as np
 
 cimport cython
-from libc.stdint cimport int32_t, uint8_t
+from libc.stdint cimport int32_t, uint8_t, uint32_t
 
 from forestkit._native._team cimport Team
 
@@ -32,7 +32,8 @@ cdef class HistogramBucketer(Bucketer):
         self.workers = [Worker(plan, i, scorer, limits, self.fixed_point) for i in range(n_workers)]
         self.crew = <Crew*>self.arena.take(sizeof(Crew))
         self.crew.workers = <void**>self.arena.take(n_workers * sizeof(void*))
-        self.crew.leaf_of_row = self.leaf_of_row
+        # Once a tree has its leaves, its packed rows are of no more use.
+        self.crew.leaf_of_row = self.leaf_of_row = <uint32_t*>self.fixed_point.packed
         for i in range(n_workers):
             self.crew.workers[i] = <void*>self.workers[i]
             (<Worker>self.workers[i]).partials = partials

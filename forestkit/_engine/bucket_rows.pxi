@@ -59,6 +59,7 @@ cdef class RowBucketer(Bucketer):
         self.max_batch = 4096 if scorer.in_numpy and not scorer.is_ordered else 1
         self.n_outputs = len(statistics.starts) - 1
         self.n_statistics = statistics.starts[self.n_outputs]
+        self.leaf_of_row = <uint32_t*>self.arena.take(4 * source.n_rows)
         self.keys = <uint32_t*>self.arena.take(4 * source.n_rows)
         self.totals = <double*>self.arena.take(8 * max_width)
         self.cuts.stride = CUT_STRIDE

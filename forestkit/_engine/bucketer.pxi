@@ -1,7 +1,5 @@
 # What the builder asks of each way to bucket.
 
-import numpy as np
-
 from libc.math cimport INFINITY, NAN
 from libc.stdint cimport int32_t, uint8_t, uint32_t
 
@@ -29,15 +27,13 @@ cdef class Bucketer:
     cdef Source source
     cdef Scorer scorer
     cdef Arena arena
-    cdef object limits, leaf_array
+    cdef object limits
     cdef uint32_t* leaf_of_row
     cdef bint carries  # whether this tree has passengers
     cdef size_t max_batch  # how many splits' children to search at once
 
     def __init__(self, Source source, Scorer scorer, limits):
         self.source, self.scorer, self.limits, self.arena = source, scorer, limits, Arena()
-        self.leaf_array = np.zeros(source.n_rows, np.uint32)
-        self.leaf_of_row = <uint32_t*>address(self.leaf_array, np.uint32)
         self.max_batch = 1
 
     cdef int begin(self, const uint8_t* active) except -1 nogil:

@@ -51,7 +51,7 @@ cdef class Builder:
     @property
     def leaf_of_row(self):
         """For the last tree. Inactive rows, if carried, have their leaf plus the leaf count."""
-        return self.bucketer.leaf_array
+        return copy_out(self.bucketer.leaf_of_row, self.bucketer.source.n_rows, INT32)
 
     def grow(self, uint64_t key, active, double min_gain, double leaf_cost):
         """Grow on the rows that `active` marks. Prune subtrees that gain less than they cost."""

@@ -6,34 +6,31 @@ cimport numpy as cnp
 from libc.math cimport fabs
 
 from forestkit._native.quad cimport absolute4, f64x4, make_f64x4, sum_lanes
-from forestkit._native.vector cimport (
-    LANES, f64v, less, load_some, mask_bits, minimum, splat, store_some,
-)
 
 
 cdef inline void store_output(
     const double* gradient, const double* curvature, size_t curvature_step, const double* weight,
     size_t n, double* descent_out, double* curvature_out, double* measures,
 ) noexcept nogil:
-    cdef f64x4 descents = make_f64x4(0, 0, 0, 0), curvatures = descents, weights = descents + 1.0
-    cdef f64v least = splat(0), g, h = splat(curvature[0])
+    cdef f64x4 zero = make_f64x4(0, 0, 0, 0), descents = zero, curvatures = zero, signs = zero
+    cdef f64x4 weights = zero + 1.0, g, h = zero + curvature[0]
     cdef size_t i, whole = n - n % 4
-    for i from 0 <= i < n by LANES:
-        if curvature_step:
-            h = load_some(curvature + i, n - i, 0)
-        g, least = load_some(gradient + i, n - i, 0), minimum(least, h)
-        store_some(descent_out + i, n - i, -g)
-        store_some(curvature_out + i, n - i, h)
     for i in range(0, whole, 4):
         if weight != NULL:
             weights = (<f64x4*>(weight + i))[0]
-        descents += absolute4((<f64x4*>(descent_out + i))[0]) * weights
-        curvatures += (<f64x4*>(curvature_out + i))[0] * weights
-    measures[0], measures[1] = sum_lanes(descents), sum_lanes(curvatures)
-    measures[2] = mask_bits(less(least, splat(0))) != 0
+        if curvature_step:
+            h = (<f64x4*>(curvature + i))[0]
+        g = (<f64x4*>(gradient + i))[0]
+        (<f64x4*>(descent_out + i))[0], (<f64x4*>(curvature_out + i))[0] = -g, h
+        descents += absolute4(g) * weights
+        curvatures += h * weights
+        signs += absolute4(h) - h
+    measures[0], measures[1], measures[2] = sum_lanes(descents), sum_lanes(curvatures), sum_lanes(signs)
     for i in range(whole, n):
+        descent_out[i], curvature_out[i] = -gradient[i], curvature[i * curvature_step]
         measures[0] += fabs(descent_out[i]) * (1 if weight == NULL else weight[i])
         measures[1] += curvature_out[i] * (1 if weight == NULL else weight[i])
+        measures[2] += curvature_out[i] < 0
 
 
 def store_gradients(
@@ -42,8 +39,8 @@ def store_gradients(
 ):
     """Copy a loss's results for the rows from `start` on, and measure them for each output.
 
-    The measures are the weighted sums of |gradient| and of curvature, and whether a curvature
-    is negative. Arrays are contiguous doubles; `curvature` may be a single number.
+    The measures are the weighted sums of |gradient| and of curvature, and a number that is
+    positive if a curvature is negative. Arrays are contiguous doubles; `curvature` may be a single number.
     """
     cdef size_t n_outputs = cnp.PyArray_DIM(descents, 0), n_rows = cnp.PyArray_DIM(descents, 1), k
     cdef size_t n = cnp.PyArray_SIZE(gradient) // n_outputs

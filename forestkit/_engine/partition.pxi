@@ -6,12 +6,12 @@
 cimport cython
 from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t
 
-from forestkit._native.quad cimport bytes_within, make_u32x8, pick, u32x8, values_within
+from forestkit._native.quad cimport bytes_within, make_u32x8, pick, run_within, u32x8, values_within
 from forestkit._native.vector cimport popcount
 
 cdef enum:
     DEALT_EIGHTS = 64
-    LIST_PADDING = 16  # rows after each list, which vectors and prefetches may reach
+    LIST_PADDING = 24  # rows after each list, which vectors and prefetches may reach
 
 cdef struct Span:
     uint32_t start, stop
@@ -39,13 +39,21 @@ cdef inline size_t deal_rows(
     cdef unsigned goes_left, goes_right
     cdef const uint32_t* rows
     cdef u32x8 eight
+    cdef bint is_run
     for start from 0 <= start < n by 8 * DEALT_EIGHTS:
         n_eights = min((n - start + 7) // 8, <size_t>DEALT_EIGHTS)
+        # Rows without keys are in rising order, and at the root they have no gaps.
+        is_run = not has_keys and start + 8 * n_eights <= n and (
+            source.rows[start + 8 * n_eights - 1] - source.rows[start] == 8 * n_eights - 1
+        )
         # Two loops with short chains of dependence run faster than one with a long chain.
         for i in range(n_eights):
             rows = source.rows + start + 8 * i
             if Code is uint8_t:
-                marks[i] = bytes_within(codes, rows, first, last)
+                if is_run:
+                    marks[i] = run_within(codes + rows[0], first, last)
+                else:
+                    marks[i] = bytes_within(codes, rows, first, last)
             else:
                 marks[i] = values_within(make_u32x8(
                     codes[rows[0]], codes[rows[1]], codes[rows[2]], codes[rows[3]],

@@ -14,9 +14,9 @@ from libc.stdint cimport int8_t, uint64_t
 
 from forestkit._native.vector cimport (
     LANES, as_bits, at_most, compress, f64v, first_lanes, from_bits, lane, less, load, lowest_bit,
-    mask_bits, maximum, popcount, select, splat, store, u64v,
+    mask_bits, maximum, minimum, popcount, select, splat, store, u64v,
 )
-from forestkit.criteria.kernel cimport FK_PADDING, fk_sums
+from forestkit.criteria.kernel cimport FK_IGNORES_RIGHT, FK_PADDING, fk_sums
 
 cdef enum:
     BLOCK = 256
@@ -67,6 +67,7 @@ cdef class Scan:
     cdef size_t n_outputs, block_size, stride
     cdef const size_t* output_starts
     cdef Block staged
+    cdef bint fills_right
     # The node in hand.
     cdef Stretch current
     cdef size_t width
@@ -90,6 +91,9 @@ cdef class Scan:
             self.stride += round_up(32768 // max_width, 16)
             self.backlog = self.new_block(max_width)
             self.stretches = <Stretch*>self.arena.take((self.stride + 1) * sizeof(Stretch))
+        self.fills_right = not scorer.is_ordered and (
+            self.monotone != NULL or not scorer.table.flags & FK_IGNORES_RIGHT
+        )
         self.staged = self.new_block(max_width)
 
     cdef Block new_block(self, size_t width) except *:
@@ -159,7 +163,7 @@ cdef class Scan:
             block.gains = cuts.sums + start + CUT_GAIN * cuts.stride
             block.left_values = cuts.sums + start + LEFT_VALUE * cuts.stride
             block.right_values = cuts.sums + start + RIGHT_VALUE * cuts.stride
-        for q in range(WEIGHT, self.width):
+        for q in range(WEIGHT, self.width if self.fills_right else 0):
             sums, side = block.left + q * block.left_stride, <double*>block.right + q * self.stride
             amount = splat(self.totals[q])
             for i from 0 <= i < n by LANES:
@@ -169,10 +173,10 @@ cdef class Scan:
     cdef inline u64v allowed(self, const Block* block, size_t i) noexcept nogil:
         """Which of a vector of cuts leave enough on both sides."""
         cdef f64v count = load(block.counts + i), min_weight = splat(self.min_weight)
+        cdef f64v weight = load(block.left + WEIGHT * block.left_stride + i)
         cdef u64v mask = (
             at_most(splat(block.least_count), count) & at_most(count, splat(block.most_count))
-            & at_most(min_weight, load(block.left + WEIGHT * block.left_stride + i))
-            & at_most(min_weight, load(block.right + WEIGHT * self.stride + i))
+            & at_most(min_weight, minimum(weight, self.totals[WEIGHT] - weight))
         )
         if block.has_repeats:
             mask &= less(load(block.counts + i - 1), count)
@@ -275,21 +279,22 @@ cdef class Scan:
     ) except -1 nogil:
         cdef Block block = shared[0]
         cdef Candidate* best = stretch.best
+        cdef double* masked = self.staged.gains
         cdef f64v infinity = splat(INFINITY), tops = -infinity, gain
-        cdef u64v valid = less(tops, infinity), counts
+        cdef u64v every = less(tops, infinity), valid = every, counts
         cdef double top = -INFINITY
         cdef size_t i, at
         cdef unsigned tying
         if self.monotone != NULL:
             self.veto_violations(shared, stretch, stop)
         for i from stretch.start <= i < stop by LANES:
-            counts = less(load(LANE_NUMBERS), splat(<Py_ssize_t>(stop - i)))
-            if block.counts != NULL:
-                counts &= self.allowed(&block, i)
+            counts = self.allowed(&block, i) if block.counts != NULL else every
+            if stop - i < LANES:
+                counts &= less(load(LANE_NUMBERS), splat(<Py_ssize_t>(stop - i)))
             gain = select(counts, load(block.gains + i), -infinity)
             valid &= less(gain, infinity)
             tops = maximum(tops, gain)
-            store(self.staged.gains + i, gain)
+            store(masked + i, gain)
         if mask_bits(valid) != first_lanes(LANES):
             self.scorer.reject_gain()
         for i in range(LANES):
@@ -298,7 +303,7 @@ cdef class Scan:
             return 0
         tops = splat(least_tying_gain(top))
         for i from stretch.start <= i < stop by LANES:
-            tying = mask_bits(at_most(tops, load(self.staged.gains + i)))
+            tying = mask_bits(at_most(tops, load(masked + i)))
             while tying:
                 at = i + lowest_bit(tying)
                 tying &= tying - 1

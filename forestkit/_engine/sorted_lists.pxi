@@ -10,7 +10,7 @@ from libc.string cimport memcpy
 from forestkit._native.vector cimport lowest_bit
 
 cdef enum:
-    MAX_FEATURES_PER_DRAWN = 6
+    MAX_FEATURES_PER_DRAWN = 7
     ROWS_PER_UNDRAWN = 14  # what keeping a list costs beyond its rows, in rows sorted
 
 

@@ -50,22 +50,36 @@ FK_INLINE void fk_store_tags(uint64_t *tags, const uint32_t *keys, uint64_t tag)
     *(fk_i64x4 *)tags = fk_widen(*(const fk_i32x4 *)keys) + (int64_t)tag;
 }
 
-/* A bit for each of eight rows whose byte lies in [first, last]. */
-FK_INLINE unsigned fk_bytes_within(const uint8_t *bytes, const uint32_t *rows, uint8_t first,
-                                   uint8_t last) {
-#if FK_BYTES >= 32
-    fk_u8x16 v = (fk_u8x16)_mm_cvtsi32_si128(bytes[rows[0]]);
-#pragma GCC unroll 8
-    for (int i = 1; i < 8; i++) v[i] = bytes[rows[i]];
-    return _mm_movemask_epi8((__m128i)(v - first <= (uint8_t)(last - first))) & 255;
+/* A bit for each of eight numbers that lies in [first, last]: consecutive bytes, the bytes of some
+ * rows, or a vector's lanes. */
+FK_INLINE unsigned fk_low_bytes_within(fk_u8x16 v, uint8_t first, uint8_t last) {
+    fk_u8x16 within = (fk_u8x16)(v - first <= (uint8_t)(last - first));
+#if defined(__SSE2__)
+    return _mm_movemask_epi8((__m128i)within) & 255;
 #else
-    unsigned bits = 0;
-    for (int i = 0; i < 8; i++)
-        bits |= (unsigned)((uint8_t)(bytes[rows[i]] - first) <= (uint8_t)(last - first)) << i;
-    return bits;
+    uint64_t bytes;
+    memcpy(&bytes, &within, 8);
+    return (bytes & 0x8040201008040201) * 0x0101010101010101 >> 56;
 #endif
 }
-
+FK_INLINE unsigned fk_run_within(const uint8_t *bytes, uint8_t first, uint8_t last) {
+    double eight;
+    memcpy(&eight, bytes, 8);
+    return fk_low_bytes_within((fk_u8x16)(fk_f64x2){eight, 0}, first, last);
+}
+FK_INLINE unsigned fk_bytes_within(const uint8_t *bytes, const uint32_t *rows, uint8_t first,
+                                   uint8_t last) {
+#if FK_BYTES >= 32 || !defined(__SSE2__)
+    fk_u8x16 v = (fk_u8x16)(fk_i32x4){bytes[rows[0]]};
+#pragma GCC unroll 8
+    for (int i = 1; i < 8; i++) v[i] = bytes[rows[i]];
+    return fk_low_bytes_within(v, first, last);
+#else
+    uint64_t eight = 0;
+    for (int i = 0; i < 8; i++) eight |= (uint64_t)bytes[rows[i]] << 8 * i;
+    return fk_run_within((const uint8_t *)&eight, first, last);
+#endif
+}
 FK_INLINE unsigned fk_values_within(fk_u32x8 v, uint32_t first, uint32_t last) {
 #if FK_BYTES >= 32
     return _mm256_movemask_ps((__m256)(v - first <= last - first));

@@ -19,6 +19,7 @@ cdef extern from "quad.h" nogil:
     f64x4 keep_where_changes "fk_keep_where_changes"(f64x4, const uint32_t*)
     f64x4 keep_where_positive "fk_keep_where_positive"(f64x4, f64x4)
     void store_tags "fk_store_tags"(uint64_t*, const uint32_t*, uint64_t)
+    unsigned run_within "fk_run_within"(const uint8_t*, uint8_t, uint8_t)
     unsigned bytes_within "fk_bytes_within"(const uint8_t*, const uint32_t*, uint8_t, uint8_t)
     unsigned values_within "fk_values_within"(u32x8, uint32_t, uint32_t)
     u32x8 make_u32x8 "fk_make_u32x8"(uint32_t, ...)

@@ -69,8 +69,8 @@ class Gradients:
 
         team.each(update_chunks, n_tasks)
         self.magnitudes = []
-        for descent, curvature, n_negative in self._measures.sum(axis=0).tolist():
-            if n_negative:
+        for descent, curvature, negative in self._measures.sum(axis=0).tolist():
+            if negative > 0:
                 raise PluginError(f"{self.loss!r}.gradient() returned a negative curvature.")
             if not descent + curvature < np.inf:
                 raise PluginError(
@@ -101,5 +101,5 @@ class Gradients:
             for rows in leaves
         ]
         if any(np.size(step) != 1 for step in steps):
-            raise PluginError(f"{self.loss!r}.leaf_value() must return one number.")
+            raise PluginError(f"{self.loss!r}.leaf_value() must give each leaf one finite value.")
         return np.array(steps, np.float64).ravel()

@@ -79,7 +79,7 @@ class Rounds:
         result = stepper.add_tree(key, active, descent, curvature, gradients.raw[output], fit_leaves)
         if result is None:
             author = gradients.loss if fit_leaves else self.step.criterion
-            raise PluginError(f"{author!r} gave a leaf the value NaN or infinity.")
+            raise PluginError(f"{author!r} must give each leaf one finite value.")
         draft, weights, values = result
         splits, gains, counts, *_ = draft
         return Tree(self.source.n_features, (1,), splits, gains, counts, weights, values[:, None])

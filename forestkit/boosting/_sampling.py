@@ -5,7 +5,7 @@ import numpy as np
 from forestkit._engine import grow
 from forestkit._typing import Array, Floats, Integers
 
-_BINNED_ROWS = 200_000
+_BINNED_ROWS = 1 << 17
 
 
 def rows_for_bins(key: int, n_rows: int, active: Array | None) -> Integers | slice:

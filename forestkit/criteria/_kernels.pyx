@@ -10,52 +10,46 @@ from forestkit._native.maths cimport vector_log
 from forestkit._native.vector cimport (
     LANES, at_most, bit_length, f64v, load, maximum, minimum, select, splat, store,
 )
-from forestkit.criteria.kernel cimport FK_CRITERION_CAPSULE, fk_criterion, fk_rows, fk_sums
+from forestkit.criteria.kernel cimport (
+    FK_CRITERION_CAPSULE, FK_IGNORES_RIGHT, fk_criterion, fk_rows, fk_sums,
+)
 
 include "absolute_error.pxi"
 
 
 cdef inline void score_variance(
-    double l2, const fk_sums* node, const fk_sums* left, const fk_sums* right, double* gains,
-    size_t n_statistics,
+    double l2, const fk_sums* node, const fk_sums* left, double* gains, size_t n_statistics
 ) noexcept nogil:
     # The textbook form subtracts large, nearly equal squares; this equal one does not.
-    cdef double both = node.weight[0] + 2 * l2
-    cdef double penalty = 0
-    cdef const double* left_weights = left.weight
-    cdef const double* right_weights = right.weight
-    cdef const double* left_sums = left.sums
-    cdef const double* right_sums = right.sums
-    cdef size_t i, s, n = left.n, left_stride = left.stride, right_stride = right.stride
-    cdef f64v left_weight, right_weight, contrast, squares
+    cdef double both = node.weight[0] + 2 * l2, penalty = 0
+    cdef const double* weights = left.weight
+    cdef const double* sums = left.sums
+    cdef const double* totals = node.sums
+    cdef size_t i, s, n = left.n, stride = left.stride, node_stride = node.stride
+    cdef f64v weight, contrast, squares
     if l2:
-        penalty = node.sums[0] * node.sums[0] * (l2 / both) / (node.weight[0] + l2)
+        penalty = totals[0] * totals[0] * (l2 / both) / (node.weight[0] + l2)
     for i from 0 <= i < n by LANES:
-        left_weight = load(left_weights + i) + l2
-        right_weight = load(right_weights + i) + l2
-        squares = splat(0)
+        weight, squares = load(weights + i) + l2, splat(0)
         for s in range(n_statistics):
-            contrast = (
-                load(left_sums + s * left_stride + i) * right_weight
-                - load(right_sums + s * right_stride + i) * left_weight
-            )
-            squares += contrast * contrast
-        squares /= maximum(left_weight * right_weight * both, splat(DBL_MIN))
+            contrast = load(sums + s * stride + i) * both - weight * totals[s * node_stride]
+            squares = squares + contrast * contrast if s else contrast * contrast
+        squares /= maximum(weight * (both - weight) * both, splat(DBL_MIN))
         store(gains + i, squares - penalty)
 
 
 cdef int variance_gain(
-    const void* parameters, const fk_sums* node, const fk_sums* left, const fk_sums* right,
+    const void* parameters, const fk_sums* node, const fk_sums* left, const fk_sums* _right,
     double* gains,
 ) noexcept nogil:
     """Gini is the variance of one-hot classes, and the Newton gain is variance with a penalty."""
     cdef double l2 = (<const double*>parameters)[0]
     if left.n_statistics == 1:
-        score_variance(l2, node, left, right, gains, 1)
+        score_variance(l2, node, left, gains, 1)
     elif left.n_statistics == 2:
-        score_variance(l2, node, left, right, gains, 2)
+        score_variance(l2, node, left, gains, 2)
     else:
-        score_variance(l2, node, left, right, gains, left.n_statistics)
+        score_variance(l2, node, left, gains, left.n_statistics)
     return 0
 
 
@@ -118,12 +112,13 @@ cdef int newton_step(const void* parameters, const fk_sums* groups, double* valu
     return mean(groups, 0, (<const double*>parameters)[0], values)
 
 
+cdef size_t SIZE = sizeof(fk_criterion)
 cdef fk_criterion[5] kernels = [
-    fk_criterion(sizeof(fk_criterion), variance_gain, last_mean, NULL, NULL, 0),
-    fk_criterion(sizeof(fk_criterion), variance_gain, newton_step, NULL, NULL, 0),
-    fk_criterion(sizeof(fk_criterion), entropy_gain, last_mean, NULL, NULL, 0),
-    fk_criterion(sizeof(fk_criterion), poisson_gain, first_mean, NULL, NULL, 0),
-    fk_criterion(sizeof(fk_criterion), NULL, NULL, median_gains, describe_median, sizeof(Mass)),
+    fk_criterion(SIZE, FK_IGNORES_RIGHT, variance_gain, last_mean, NULL, NULL, 0),
+    fk_criterion(SIZE, FK_IGNORES_RIGHT, variance_gain, newton_step, NULL, NULL, 0),
+    fk_criterion(SIZE, 0, entropy_gain, last_mean, NULL, NULL, 0),
+    fk_criterion(SIZE, 0, poisson_gain, first_mean, NULL, NULL, 0),
+    fk_criterion(SIZE, 0, NULL, NULL, median_gains, describe_median, sizeof(Mass)),
 ]
 VARIANCE, NEWTON, ENTROPY, POISSON, ABSOLUTE_ERROR = [
     PyCapsule_New(&kernels[i], FK_CRITERION_CAPSULE, NULL) for i in range(5)

@@ -1,11 +1,11 @@
 # Declarations of forestkit_criterion.h, which documents them.
 
-from libc.stdint cimport uint32_t
+from libc.stdint cimport uint32_t, uint64_t
 
 
 cdef extern from "forestkit_criterion.h" nogil:
     const char* FK_CRITERION_CAPSULE
-    enum: FK_PADDING
+    enum: FK_PADDING, FK_IGNORES_RIGHT
 
     ctypedef struct fk_sums:
         size_t n, n_statistics, stride
@@ -20,6 +20,7 @@ cdef extern from "forestkit_criterion.h" nogil:
 
     ctypedef struct fk_criterion:
         size_t size
+        uint64_t flags
         int (*gain)(
             const void*, const fk_sums*, const fk_sums*, const fk_sums*, double*
         ) noexcept nogil

@@ -16,6 +16,9 @@
  * What the padding holds means nothing. */
 #define FK_PADDING 8
 
+/* A flag: `gain` works from `node` and `left` alone, so `right` need not be filled. */
+#define FK_IGNORES_RIGHT 1
+
 /* Sums over n groups of rows. Group i has the weight weight[i], and its weighted sum of
  * statistic s is sums[s * stride + i]. */
 typedef struct {
@@ -36,6 +39,7 @@ typedef struct {
 /* `parameters` points to the doubles that the Python object's kernel() gave. */
 typedef struct {
     size_t size; /* sizeof(fk_criterion) */
+    uint64_t flags;
 
     /* Scores left->n candidate splits of `node`; -INFINITY vetoes one. Among them are some
      * that the engine will ignore, whose sides may be empty or nonsense: never fail on those. */

@@ -17,7 +17,7 @@ def statistics_of(criterion: Criterion, y: Array) -> Statistics:
         and not overrides(criterion, ClassificationCriterion, "statistics")
     ):
         starts = np.cumsum([0, *(y.max(axis=1) + 1)], dtype=np.int32)
-        return Statistics(starts, hot=y + starts[:-1, np.newaxis])
+        return Statistics(starts, hot=np.add(y, starts[:-1, np.newaxis], dtype=np.int32))
     parts = [np.atleast_2d(criterion.statistics(target)) for target in y]
     for part in parts:
         if part.shape[1:] != y.shape[1:] or not len(part):
