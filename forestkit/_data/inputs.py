@@ -23,7 +23,9 @@ _FEATURES: dict[str, Any] = {"dtype": [np.float64, np.float32], "ensure_all_fini
 
 def check_features(estimator: BaseEstimator, X: ArrayLike) -> Array:
     """Check X against the features of the fit."""
-    return np.require(validate_data(estimator, X, reset=False, **_FEATURES), requirements=["A", "E"])
+    return np.require(
+        validate_data(estimator, X, reset=False, **_FEATURES), requirements=["A", "E"]
+    )
 
 
 def check_training_data(

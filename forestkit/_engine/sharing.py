@@ -23,7 +23,12 @@ class Sharing(NamedTuple):
 
 
 def most_leaves(limits: Limits, n_rows: int) -> int:
-    return max(1, min(limits.max_leaf_nodes, 2 ** min(limits.max_depth, 32), n_rows // limits.min_samples_leaf))
+    return max(
+        1,
+        min(
+            limits.max_leaf_nodes, 2 ** min(limits.max_depth, 32), n_rows // limits.min_samples_leaf
+        ),
+    )
 
 
 def share_histograms(n_rows: int, n_codes: list[int], limits: Limits, n_threads: int) -> Sharing:

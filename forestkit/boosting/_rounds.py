@@ -76,7 +76,9 @@ class Rounds:
         descent, curvature = gradients.descent[output], gradients.curvature[output]
         stepper = self._loaded_stepper(descent, curvature, gradients.magnitudes[output])
         fit_leaves = gradients.fit_leaves if gradients.fits_leaves else None
-        result = stepper.add_tree(key, active, descent, curvature, gradients.raw[output], fit_leaves)
+        result = stepper.add_tree(
+            key, active, descent, curvature, gradients.raw[output], fit_leaves
+        )
         if result is None:
             author = gradients.loss if fit_leaves else self.step.criterion
             raise PluginError(f"{author!r} must give each leaf one finite value.")

@@ -62,7 +62,10 @@ class PointwiseLoss(Loss):
     def baseline(self, y: Array, weight: Floats | None) -> Floats | float:
         """The best constant raw score; by default found from `gradient`."""
         return best_constant(
-            lambda raw: checked_gradient(self, self.gradient(y, raw), raw)[0], self.n_outputs(y), len(y), weight
+            lambda raw: checked_gradient(self, self.gradient(y, raw), raw)[0],
+            self.n_outputs(y),
+            len(y),
+            weight,
         )
 
     def leaf_value(self, y: Array, raw: Floats, weight: Floats | None) -> float:

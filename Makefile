@@ -1,0 +1,55 @@
+# Each target sets up what it needs in a local virtual environment.
+
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+SOURCES := setup.py pyproject.toml \
+	$(shell find forestkit -name '*.pyx' -o -name '*.px[di]' -o -name '*.h')
+SANITIZED := $(abspath build/sanitized)
+
+.PHONY: demo test lint sanitize test-install race clean
+
+demo: $(VENV)/installed
+	$(BIN)/python examples/demo.py
+
+test: $(VENV)/installed
+	$(BIN)/python -m pytest
+
+lint: $(VENV)/installed
+	$(BIN)/pip install -q cython-lint mypy ruff
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	git ls-files '*.pyx' '*.pxd' '*.pxi' | xargs $(BIN)/cython-lint
+	$(BIN)/mypy
+
+# The tests under the address and undefined-behaviour sanitizers. Needs GCC on Linux.
+sanitize: $(VENV)/installed
+	$(BIN)/pip install -q Cython setuptools
+	FORESTKIT_SANITIZE=1 \
+	FORESTKIT_BUILD_ISAS=$$($(BIN)/python -c 'import forestkit; print(forestkit.instruction_set)') \
+		$(BIN)/python setup.py -q build --build-base $(SANITIZED) --build-lib $(SANITIZED)/lib
+	cd $(SANITIZED)/lib && PYTHONPATH=$$PWD PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 \
+		LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
+		$(BIN)/python -m pytest -q --capture=sys $(CURDIR)/tests
+
+# The tests against a wheel built from the sdist, and installed away from the checkout.
+test-install:
+	away=$$(mktemp -d) && trap 'rm -rf "$$away"' EXIT && \
+	$(PYTHON) -m venv "$$away" && "$$away/bin/pip" install -q build && \
+	"$$away/bin/python" -m build --outdir "$$away" . > "$$away/build.log" && \
+	"$$away/bin/pip" install -q "$$(echo "$$away"/*.whl)[test]" && \
+	cd "$$away" && bin/python -m forestkit && bin/python -m pytest -q $(CURDIR)/tests
+
+# forestkit against its peers; RACE="--data FOLDER" adds real data sets.
+race: $(VENV)/installed
+	$(BIN)/pip install -q -r asv_benches/requirements.txt
+	$(BIN)/python -m asv_benches.race $(RACE)
+
+$(VENV)/installed: $(SOURCES)
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q -e '.[test]'
+	touch $@
+
+clean:
+	rm -rf $(VENV) build forestkit.egg-info
+	find forestkit -name '*.so' -delete
