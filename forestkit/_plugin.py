@@ -4,6 +4,10 @@ from typing import Any
 
 from sklearn.base import BaseEstimator
 
+from forestkit._typing import Array
+
+Columns = dict[str, Array]
+
 
 class PluginError(RuntimeError):
     """A criterion or loss could not be loaded, or broke its contract."""
@@ -15,12 +19,18 @@ class Plugin(BaseEstimator):
     As with scikit-learn's estimators, `__init__` stores each argument under its own name.
     """
 
+    columns: tuple[str, ...] = ()
+    """The extra per-row arrays that it needs. `fit` takes them by name, and so do its methods."""
+
+    task: str | None = None
+    """`"regression"` or `"classification"`, unless it suits both."""
+
     def __getstate__(self) -> dict[str, Any]:
         # scikit-learn's own state hooks concern its version, which a plugin does not depend on.
-        return vars(self)
+        return self.__dict__
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        self.__dict__.update(state)
 
 
 def overrides(plugin: Plugin, base: type, *methods: str) -> bool:
@@ -29,3 +39,12 @@ def overrides(plugin: Plugin, base: type, *methods: str) -> bool:
         name in vars(plugin) or getattr(type(plugin), name) is not getattr(base, name)
         for name in methods
     )
+
+
+def check_task(plugin: Plugin, named: str, task: str, user: str) -> None:
+    if plugin.task not in (None, task):
+        raise ValueError(f"The {named} is for {plugin.task}, and does not suit {user}.")
+
+
+def take(columns: Columns, rows: Array | slice) -> Columns:
+    return {name: column[rows] for name, column in columns.items()}

@@ -1,5 +1,6 @@
 """Checks of what the user passed, and its conversion to the arrays that the engine reads."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from sklearn.utils import check_array, compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
+from forestkit._plugin import Columns
 from forestkit._typing import Array, Floats, Integers
 
 MAX_ROWS = 2**30
@@ -106,3 +108,22 @@ def weigh_classes(
     if not (weight.min() >= 0 and 0 < weight.max() < np.inf):
         raise ValueError("class_weight must be finite, not negative, and not all zero.")
     return weight
+
+
+def check_columns(given: dict[str, ArrayLike], needed: Collection[str], n_rows: int) -> Columns:
+    """The extra per-row arrays that plugins declare, as read-only arrays."""
+    if unknown := sorted(set(given) - set(needed)):
+        raise ValueError(
+            f"fit() got {unknown}, which its criterion or loss does not take; the columns that "
+            f"they declare are {sorted(needed)}."
+        )
+    if missing := sorted(name for name in needed if given.get(name) is None):
+        raise ValueError(
+            f"The criterion or loss needs {missing}: pass fit(X, y, {missing[0]}=...)."
+        )
+    columns = {name: np.array(column) for name, column in given.items()}
+    for name, column in columns.items():
+        if column.shape[:1] != (n_rows,):
+            raise ValueError(f"{name} has the shape {column.shape}, but X has {n_rows} rows.")
+        column.flags.writeable = False
+    return columns

@@ -1,6 +1,7 @@
 from collections.abc import Callable
 
 from forestkit._data.coding import CodedFeatures
+from forestkit._engine.localiser import Localiser
 from forestkit._engine.records import Draft, Limits, Statistics
 from forestkit._engine.sharing import Sharing
 from forestkit._native.threads import Team
@@ -35,6 +36,11 @@ class RowBucketer(Bucketer):
 
 class SumBucketer(RowBucketer):
     def sum_leaves(self, n_leaves: int) -> Floats: ...
+
+class LocalBucketer(SumBucketer):
+    def __init__(
+        self, source: Source, scorer: Scorer, limits: Limits, localiser: Localiser
+    ) -> None: ...
 
 class OrderedBucketer(RowBucketer): ...
 

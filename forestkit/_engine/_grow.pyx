@@ -18,6 +18,7 @@ include "bucketer.pxi"
 include "sorted_lists.pxi"
 include "bucket_rows.pxi"
 include "bucket_sums.pxi"
+include "bucket_local.pxi"
 include "bucket_ordered.pxi"
 
 include "fixed_point.pxi"

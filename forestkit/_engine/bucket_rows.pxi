@@ -6,6 +6,9 @@ from libc.float cimport DBL_MAX, DBL_MIN
 from libc.stdint cimport UINT32_MAX, int32_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
+cdef enum:
+    PYTHON_BATCH = 4096  # splits whose children are searched together, to share calls into Python
+
 # With random thresholds, a feature's rows are bucketed under these keys instead of their codes.
 cdef enum:
     BELOW, ABOVE, ABSENT
@@ -39,6 +42,8 @@ cdef class RowBucketer(Bucketer):
     cdef const int32_t* hot
     cdef const int32_t* starts
     cdef size_t n_outputs, n_statistics
+    cdef const double* originals  # the values that tell rows apart
+    cdef size_t n_originals
     cdef Cuts cuts
     cdef size_t n_cuts
     # The node in hand.
@@ -56,7 +61,7 @@ cdef class RowBucketer(Bucketer):
         self.n_bit_bytes = (source.n_features + 7) // 8
         self.states = Pool(2 * self.n_bit_bytes)
         self.random_thresholds = limits.random_thresholds
-        self.max_batch = 4096 if scorer.in_numpy and not scorer.is_ordered else 1
+        self.max_batch = PYTHON_BATCH if scorer.in_numpy and not scorer.is_ordered else 1
         self.n_outputs = len(statistics.starts) - 1
         self.n_statistics = statistics.starts[self.n_outputs]
         self.leaf_of_row = <uint32_t*>self.arena.take(4 * source.n_rows)
@@ -71,6 +76,7 @@ cdef class RowBucketer(Bucketer):
         self.statistics, self.weight_array = statistics, weight
         self.weight = <double*>address(weight, np.float64)
         self.values = <double*>address(statistics.values, np.float64)
+        self.originals, self.n_originals = self.values, self.n_statistics
         self.hot = <int32_t*>address(statistics.hot, np.int32)
         self.starts = <int32_t*>address(statistics.starts, np.int32)
         self.scan.min_weight = max(min_weight * (1 - 1e-12), DBL_MIN)
@@ -97,15 +103,17 @@ cdef class RowBucketer(Bucketer):
 
     cdef inline bint is_pure(self) noexcept nogil:
         cdef size_t n_rows = self.source.n_rows, s, i
+        cdef const double* values
         if self.hot != NULL:
             for s in range(self.n_outputs):
                 for i in range(1, self.n):
                     if self.hot[s * n_rows + self.rows[i]] != self.hot[s * n_rows + self.rows[0]]:
                         return False
             return True
-        for s in range(self.n_statistics):
+        for s in range(self.n_originals):
+            values = self.originals + s * n_rows
             for i in range(1, self.n):
-                if self.values[s * n_rows + self.rows[i]] != self.values[s * n_rows + self.rows[0]]:
+                if values[self.rows[i]] != values[self.rows[0]]:
                     return False
         return True
 

@@ -5,7 +5,6 @@
 
 import numpy as np
 
-cimport cython
 from libc.stdint cimport int32_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
@@ -62,13 +61,12 @@ cdef inline void fold_copies(double* table, size_t size) noexcept nogil:
         memset(table + size, 0, 8 * (COPIES - 1) * size)
 
 
-@cython.final
 cdef class SumBucketer(RowBucketer):
     cdef size_t full_width
     cdef size_t n_entries  # of each row: one for each output if one-hot, else each statistic read
     cdef size_t* read_statistics
     cdef size_t* output_starts
-    cdef bint renumbers, is_narrow
+    cdef bint renumbers, restates, is_narrow
     cdef uint32_t* quantity_of_class
     cdef uint32_t* present_classes
     cdef f64x2* pairs  # by row
@@ -139,7 +137,7 @@ cdef class SumBucketer(RowBucketer):
     cdef int load_node(self, Node* node, size_t _node_id) except -1 nogil:
         self.width = self.load_classes() if self.renumbers else self.full_width
         self.is_narrow = self.n_entries == 1 and self.width == FIRST_STATISTIC + 1 + (self.hot != NULL)
-        if self.is_narrow and (node.depth == 0 or self.renumbers):
+        if self.is_narrow and (node.depth == 0 or self.renumbers or self.restates):
             self.load_pairs()
         elif not self.is_narrow and not self.renumbers:
             self.load_entries()

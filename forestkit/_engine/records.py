@@ -57,5 +57,5 @@ class Draft(NamedTuple):
     leaf_bounds: Floats | None
     """Under monotone constraints, each leaf's least and greatest value: (2, n_leaves)."""
     split_descriptions: Floats | None
-    """From an ordered criterion: values and then impurity, (n_nodes, n_outputs, n_values + 1)."""
+    """If ordered or local: values and then impurity, (n_nodes, n_outputs, n_values + 1)."""
     leaf_descriptions: Floats | None

@@ -10,6 +10,7 @@ from forestkit.criteria._dispatch import is_symmetric, kernel_of
 cimport cython
 from cpython.exc cimport PyErr_Occurred
 from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_IsValid
+from libc.string cimport memcpy, memset
 
 from forestkit.criteria.kernel cimport FK_CRITERION_CAPSULE, fk_criterion, fk_sums
 
@@ -21,12 +22,16 @@ cdef fk_criterion open_capsule(capsule, criterion) except *:
             f"{FK_CRITERION_CAPSULE.decode()}."
         )
     cdef fk_criterion* table = <fk_criterion*>PyCapsule_GetPointer(capsule, FK_CRITERION_CAPSULE)
-    if table.size != sizeof(fk_criterion):
+    cdef fk_criterion known
+    if not sizeof(size_t) < table.size <= sizeof(fk_criterion):
         raise PluginError(
             f"The kernel of {criterion!r} declares a size of {table.size} bytes, and this "
             f"forestkit knows {sizeof(fk_criterion)}. If it was built for a newer one, upgrade."
         )
-    return table[0]
+    # Fields that an older header lacks are zero.
+    memset(&known, 0, sizeof(fk_criterion))
+    memcpy(&known, table, table.size)
+    return known
 
 
 @cython.final

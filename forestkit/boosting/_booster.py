@@ -8,7 +8,7 @@ from sklearn.base import clone
 
 from forestkit import criteria, losses
 from forestkit._data.coding import code_exactly, code_in_bins
-from forestkit._data.inputs import check_training_data, check_weights
+from forestkit._data.inputs import check_columns, check_training_data, check_weights
 from forestkit._engine import grow, predict
 from forestkit._native.threads import Team, thread_count
 from forestkit._parameters import (
@@ -21,12 +21,13 @@ from forestkit._parameters import (
     integer,
     share,
 )
+from forestkit._plugin import Columns, check_task
 from forestkit._typing import Array, Floats, RandomState
 from forestkit.boosting._gradients import Gradients
 from forestkit.boosting._rounds import Rounds
 from forestkit.boosting._sampling import rows_for_bins, subsample, validation_rows
 from forestkit.boosting._stopping import EarlyStopping
-from forestkit.criteria import ClassificationCriterion, Criterion, Newton
+from forestkit.criteria import Criterion, Newton
 from forestkit.losses import Loss
 from forestkit.losses._links import INVERSE_LINKS
 from forestkit.tree import DecisionTreeRegressor, Tree
@@ -51,7 +52,6 @@ class Booster(TreeModel):
     }
     _task: ClassVar[str]
     loss: str | Loss
-    criterion: str | Criterion
     n_estimators: int
     learning_rate: float
     subsample: float
@@ -63,15 +63,27 @@ class Booster(TreeModel):
     tol: float
     random_state: RandomState
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Grow the trees. NaN in X is a missing value."""
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        **columns: ArrayLike,
+    ) -> Self:
+        """Grow the trees. `columns` are the extra per-row arrays that the plugins declare."""
         with self._fitting():
             self.loss_ = self._checked_loss()
             features, (target,) = check_training_data(self, X, y, multi_output=False)
             target, weight = self._read_target(target, check_weights(sample_weight, len(features)))
             work = features.size * self.loss_.n_outputs(target)
             with Team(min(thread_count(self.n_jobs), 1 + work // _VALUES_PER_THREAD)) as team:
-                self._boost(features, target, weight, team)
+                self._boost(
+                    features,
+                    target,
+                    weight,
+                    check_columns(columns, self._columns(), len(features)),
+                    team,
+                )
         return self
 
     @property
@@ -93,34 +105,36 @@ class Booster(TreeModel):
     def _read_target(self, y: Array, weight: Floats | None) -> tuple[Array, Floats | None]:
         return y, weight
 
+    def _columns(self) -> tuple[str, ...]:
+        return (*super()._columns(), *losses.get(self.loss).columns)
+
     def _strata(self, y: Array) -> Array:
         return np.zeros(len(y), np.int8)
 
     def _checked_loss(self) -> Loss:
         loss = clone(losses.get(self.loss))
-        if loss.task not in (None, self._task):
-            raise ValueError(
-                f"The loss {self.loss!r} is for {loss.task}, and does not suit "
-                f"{type(self).__name__}."
-            )
+        check_task(loss, f"loss {self.loss!r}", self._task, type(self).__name__)
         if loss.link not in INVERSE_LINKS:
             raise ValueError(f"The link of the loss {loss!r} must be one of {list(INVERSE_LINKS)}.")
         return loss
 
     def _criterion_and_step(self) -> tuple[Criterion, Newton]:
         criterion = clone(criteria.get(self.criterion))
-        if isinstance(criterion, ClassificationCriterion):
-            raise ValueError(
-                f"The criterion {self.criterion!r} is for classes, but boosting's trees are "
-                "regression trees, in a classifier too."
-            )
+        check_task(
+            criterion,
+            f"criterion {self.criterion!r}",
+            "regression",
+            "boosting, whose trees fit residuals",
+        )
         if not isinstance(criterion, Newton):
             return criterion, Newton(self.l2_regularization)
         if criterion.l2_regularization is None:
             criterion.l2_regularization = self.l2_regularization
         return criterion, criterion
 
-    def _boost(self, X: Array, y: Array, weight: Floats | None, team: Team) -> None:
+    def _boost(
+        self, X: Array, y: Array, weight: Floats | None, columns: Columns, team: Team
+    ) -> None:
         n_rows, key = len(X), key_of(self.random_state)
         bin_key, validation_key, sample_key, tree_key = (grow.derive_key(key, i) for i in range(4))
         criterion, step = self._criterion_and_step()
@@ -140,7 +154,7 @@ class Booster(TreeModel):
         else:
             binned = rows_for_bins(bin_key, n_rows, active)
             coded = code_in_bins(X, binned, weight, min(self.max_bins, n_rows), team)
-        gradients = Gradients(self.loss_, y, weight)
+        gradients = Gradients(self.loss_, y, weight, columns)
         if limits.monotone is not None and gradients.n_outputs > 1:
             raise ValueError("monotonic_cst needs a single output, or two classes.")
         if self.early_stopping:

@@ -10,12 +10,10 @@ from sklearn.utils.metaestimators import available_if
 from forestkit import losses
 from forestkit._data.inputs import check_weights, encode_classes, weigh_classes
 from forestkit._parameters import NONE, Rules, instance, one_of
-from forestkit._plugin import overrides
 from forestkit._typing import Array, Floats, Integers, RandomState
 from forestkit.boosting._booster import Booster
 from forestkit.criteria import Criterion
 from forestkit.losses import Loss
-from forestkit.losses._links import PROBABILITY_LINKS
 
 
 class GradientBoostingRegressor(RegressorMixin, Booster):
@@ -112,7 +110,7 @@ class GradientBoostingRegressor(RegressorMixin, Booster):
 
 def _gives_probabilities(classifier: "GradientBoostingClassifier") -> bool:
     loss = getattr(classifier, "loss_", None) or losses.get(classifier.loss)
-    return loss.link in PROBABILITY_LINKS or overrides(loss, Loss, "inverse_link")
+    return loss.gives_probabilities()
 
 
 class GradientBoostingClassifier(ClassifierMixin, Booster):
@@ -188,7 +186,8 @@ class GradientBoostingClassifier(ClassifierMixin, Booster):
         n_outputs = self.loss_.n_outputs(codes[0])
         if n_outputs != self.n_classes_ and (n_outputs != 1 or self.n_classes_ > 2):
             raise ValueError(
-                f"The loss {self.loss!r} has {n_outputs} outputs, but y has {self.n_classes_} classes."
+                f"The loss {self.loss!r} has {n_outputs} outputs, but y has "
+                f"{self.n_classes_} classes."
             )
         return codes[0], weight
 

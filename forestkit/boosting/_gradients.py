@@ -7,9 +7,9 @@ import numpy as np
 
 from forestkit._engine import grow
 from forestkit._native.threads import Team
-from forestkit._plugin import PluginError, overrides
+from forestkit._plugin import Columns, PluginError, overrides
 from forestkit._typing import Array, Floats
-from forestkit.losses import Loss, PointwiseLoss
+from forestkit.losses import Loss, Objective, PointwiseLoss
 from forestkit.losses._contract import checked_gradient
 
 # A pointwise loss is called on so many scores at once, which keeps its temporaries in the cache.
@@ -26,11 +26,20 @@ def _read_only(array: Array) -> Array:
 class Gradients:
     """Arrays have a row for each output. The descent is the negative gradient, unweighted."""
 
-    def __init__(self, loss: Loss, y: Array, weight: Floats | None) -> None:
-        self.loss, self.y, self.weight = loss, _read_only(y), weight
+    def __init__(self, loss: Loss, y: Array, weight: Floats | None, columns: Columns) -> None:
+        self.loss, self.y, self.columns = loss, _read_only(y), columns
+        self.weight = None if weight is None else _read_only(weight)
         self.n_outputs, n_rows = loss.n_outputs(self.y), len(y)
         self.total_weight = n_rows if weight is None else weight.sum()
-        whole = loss.bind(self.y, None if weight is None else _read_only(weight))
+        whole = self.bind(slice(None), self.weight)
+        self.unit = None
+        if overrides(loss, Loss, "curvature_scale"):
+            scale = loss.curvature_scale(self.y, self.weight, **self._loss_columns(slice(None)))
+            self.unit = np.reshape(scale, (-1, 1) if self.n_outputs > 1 else -1)
+            if self.unit.size not in (1, self.n_outputs) or not np.all(
+                np.isfinite(self.unit) & (self.unit > 0)
+            ):
+                raise PluginError(f"{loss!r}.curvature_scale() must be positive, got {scale}.")
         self.baseline = np.array(whole.baseline(), np.float64).ravel()
         if self.baseline.shape != (self.n_outputs,) or not np.isfinite(self.baseline).all():
             raise PluginError(
@@ -49,10 +58,16 @@ class Gradients:
             n_chunks += n_chunks > 1 and n_chunks % 2
             starts = [n_rows * i // n_chunks for i in range(n_chunks + 1)]
             rows = [slice(*ends) for ends in pairwise(starts)]
-            self._chunks = [(r.start, loss.bind(self.y[r], None), self.raw_scores(r)) for r in rows]
+            self._chunks = [(r.start, self.bind(r, None), self.raw_scores(r)) for r in rows]
         self._measures = np.empty((len(self._chunks), self.n_outputs, 3))
         self.magnitudes: list[list[float]] = []
         """For each output, the weighted mean of |descent| and of curvature."""
+
+    def _loss_columns(self, rows: slice | Array) -> Columns:
+        return {name: self.columns[name][rows] for name in self.loss.columns}
+
+    def bind(self, rows: slice | Array, weight: Floats | None) -> Objective:
+        return self.loss.bind(self.y[rows], weight, **self._loss_columns(rows))
 
     def raw_scores(self, rows: slice | Array) -> Floats:
         """In the shape that losses take."""
@@ -82,6 +97,11 @@ class Gradients:
     def _update_chunk(self, chunk: int) -> None:
         start, objective, raw = self._chunks[chunk]
         gradient, curvature = checked_gradient(self.loss, objective.gradient(raw), raw)
+        if self.unit is not None:
+            gradient, curvature = (
+                gradient / self.unit,
+                np.broadcast_to(curvature, raw.shape) / self.unit,
+            )
         measures = self._measures[chunk]
         grow.store_gradients(
             gradient, curvature, self.weight, start, self.descent, self.curvature, measures
@@ -97,6 +117,7 @@ class Gradients:
                 self.y[rows],
                 self.raw_scores(rows),
                 None if self.weight is None else self.weight[rows],
+                **self._loss_columns(rows),
             )
             for rows in leaves
         ]

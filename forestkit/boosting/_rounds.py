@@ -14,7 +14,7 @@ from forestkit._native.threads import Team
 from forestkit._plugin import PluginError, overrides
 from forestkit._typing import Array, Floats
 from forestkit.boosting._gradients import Gradients
-from forestkit.criteria import Criterion, Newton
+from forestkit.criteria import Criterion, LocalCriterion, Newton, OrderedCriterion
 from forestkit.tree import Tree
 from forestkit.tree._statistics import row_bucketer, statistics_of
 
@@ -44,7 +44,7 @@ class Rounds:
         # A line search reads the other outputs' scores, so then their trees grow in order.
         self.tree_each = gradients.n_outputs > 1 and not gradients.fits_leaves
         if (
-            not self.scorer.is_ordered
+            not isinstance(criterion, OrderedCriterion | LocalCriterion)
             and not overrides(criterion, Criterion, "statistics")
             and all(codes.itemsize == 1 for codes in coded.codes)
         ):
@@ -95,7 +95,9 @@ class Rounds:
         if self.plan is None:
             # The Newton response, with a floor under the curvature so that no row drops out.
             floored = np.maximum(curvature, 1e-12 * (magnitudes[1] or magnitudes[0] or 1))
-            statistics = statistics_of(self.scorer.criterion, (descent / floored)[np.newaxis])
+            criterion = self.scorer.criterion
+            columns = {name: self.gradients.columns[name] for name in criterion.columns}
+            statistics = statistics_of(criterion, (descent / floored)[np.newaxis], columns)
             arguments = statistics, floored if weight is None else floored * weight
         if thread not in self.steppers:
             bucketer = (

@@ -12,7 +12,7 @@ class EarlyStopping:
         self, gradients: Gradients, rows: Integers, weight: Floats | None, patience: int, tol: float
     ) -> None:
         self.gradients, self.rows, self.patience, self.tol = gradients, rows, patience, tol
-        self.objective = gradients.loss.bind(gradients.y[rows], weight)
+        self.objective = gradients.bind(rows, weight)
         self.losses: list[float] = []
         self.best_round = 0
         self.is_over()

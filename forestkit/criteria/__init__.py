@@ -6,17 +6,21 @@ from forestkit.criteria._contract import (
     ClassificationCriterion,
     Criterion,
     Kernel,
+    LocalCriterion,
     OrderedCriterion,
     Sums,
 )
+from forestkit.criteria._from_loss import FromLoss
 
 __all__ = [
     "AbsoluteError",
     "ClassificationCriterion",
     "Criterion",
     "Entropy",
+    "FromLoss",
     "Gini",
     "Kernel",
+    "LocalCriterion",
     "Newton",
     "OrderedCriterion",
     "Poisson",

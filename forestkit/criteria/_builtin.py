@@ -33,6 +33,11 @@ def _centred(y: Array) -> Floats:
     return y - np.partition(y, len(y) // 2)[len(y) // 2]
 
 
+def variance_kernel(n_gain_statistics: int | None = None) -> Kernel:
+    """The fall in the summed variance of the statistics."""
+    return Kernel(_kernels.VARIANCE, (0.0,), n_gain_statistics)
+
+
 class Gini(ClassificationCriterion):
     """The chance that two rows of a node, drawn by weight, differ in class."""
 
@@ -42,7 +47,7 @@ class Gini(ClassificationCriterion):
         return 1 - np.einsum("kn,kn->n", means, means)
 
     def kernel(self) -> Kernel:
-        return Kernel(_kernels.VARIANCE, (0.0,))
+        return variance_kernel()
 
 
 class Entropy(ClassificationCriterion):
@@ -62,7 +67,7 @@ class SquaredError(Criterion):
 
     predicted = slice(2, 3)
 
-    def statistics(self, y: Array) -> Floats:
+    def statistics(self, y: Array, **columns: Array) -> Floats:
         centred = _centred(y)
         return np.stack([centred, centred**2, y])
 
@@ -70,7 +75,7 @@ class SquaredError(Criterion):
         return _excess(means[1], means[0] ** 2)
 
     def kernel(self) -> Kernel:
-        return Kernel(_kernels.VARIANCE, (0.0,), n_gain_statistics=1)
+        return variance_kernel(n_gain_statistics=1)
 
 
 class Poisson(Criterion):
@@ -78,7 +83,7 @@ class Poisson(Criterion):
 
     predicted = slice(0, 1)
 
-    def statistics(self, y: Array) -> Floats:
+    def statistics(self, y: Array, **columns: Array) -> Floats:
         if y.min() < 0 or y.max() == 0:
             raise ValueError(
                 "The criterion 'poisson' needs a response y that is never negative and not all "
@@ -92,7 +97,7 @@ class Poisson(Criterion):
     def gain(self, left: Sums, right: Sums) -> Floats:
         empty = np.minimum(left.sums[0], right.sums[0]) <= 1e-12 * (left.sums[0] + right.sums[0])
         sides = (
-            Sums(side.weight, np.maximum(side.sums, [[0], [-np.inf]])) for side in (left, right)
+            Sums(side.weight, side.sums.clip(np.array([[0], [-np.inf]]))) for side in (left, right)
         )
         return np.where(empty, -np.inf, super().gain(*sides))
 

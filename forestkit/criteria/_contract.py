@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from forestkit._plugin import Plugin, PluginError
-from forestkit._typing import Array, Floats
+from forestkit._typing import Array, Floats, Integers
 
 # A difference of impurities that falls short of zero by this share of them is rounding.
 _ROUNDING = 1e-12
@@ -43,10 +43,12 @@ class Criterion(Plugin):
     its own and the gains are averaged.
     """
 
+    task: str | None = "regression"
+
     predicted = slice(None)
     """The statistics whose means the default `value` predicts."""
 
-    def statistics(self, y: Array) -> Floats:
+    def statistics(self, y: Array, **columns: Array) -> Floats:
         """The unweighted numbers of each row, of shape (n_statistics, n_rows)."""
         return y[np.newaxis]
 
@@ -86,10 +88,12 @@ class Criterion(Plugin):
 class ClassificationCriterion(Criterion):
     """A criterion on classes, which arrive as 0 to K - 1. `impurity` gets each class's share."""
 
+    task = "classification"
+
     symmetric = False
     """Whether the gain ignores the classes' order and absent classes, so a node may drop those."""
 
-    def statistics(self, y: Array) -> Floats:
+    def statistics(self, y: Array, **columns: Array) -> Floats:
         """One-hot classes. Unless this is overridden, the engine adds them up without it."""
         return np.equal.outer(np.arange(y.max() + 1), y).astype(np.float64)
 
@@ -108,3 +112,19 @@ class OrderedCriterion(Criterion):
     def node_impurity(self, statistics: Floats, weight: Floats) -> float:
         """What `tree_.impurity` reports, from the same rows as `node_value`."""
         return np.nan
+
+
+class LocalCriterion(Criterion):
+    """A criterion whose statistics are restated at each node, as in generalised random forests.
+
+    `gain` or `impurity` sees sums of the restated statistics.
+    """
+
+    def localise(
+        self, statistics: Floats, weight: Floats, starts: Integers
+    ) -> tuple[Floats, Floats]:
+        """For many nodes, whose rows follow each other and begin at `starts`.
+
+        Return what the nodes predict, (n_values, n_nodes), and the rows' restated statistics.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define localise().")

@@ -11,6 +11,7 @@ _MATHEMATICS = (
     "cut_gains",
     "node_value",
     "node_impurity",
+    "localise",
 )
 
 

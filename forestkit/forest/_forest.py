@@ -60,8 +60,14 @@ class Forest(AveragedTrees):
     _key: int
     _n_grown: int
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Grow the trees. NaN in X is a missing value."""
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        **columns: ArrayLike,
+    ) -> Self:
+        """Grow the trees. `columns` are the extra per-row arrays that the criterion declares."""
         with self._fitting():
             if not self.bootstrap and (self.oob_score or self.max_samples is not None):
                 raise ValueError("oob_score and max_samples need bootstrap=True.")
@@ -84,7 +90,7 @@ class Forest(AveragedTrees):
 
             with Team(min(thread_count(self.n_jobs), max(1, len(seeds)))) as team:
                 at_random = self._splitter == "random"
-                grower = TreeGrower(self, criterion, features, target, at_random, team)
+                grower = TreeGrower(self, criterion, features, target, columns, at_random, team)
                 team.each(grow_tree, len(seeds))
             self._n_grown += len(seeds)
             self.estimator_ = self._tree_class(splitter=self._splitter, **self._tree_parameters())
@@ -99,7 +105,7 @@ class Forest(AveragedTrees):
             ]
             self._adopt_members()
             for name in _OUT_OF_BAG:
-                vars(self).pop(name, None)
+                self.__dict__.pop(name, None)
             if self.oob_score:
                 self._score_out_of_bag(features, target)
         return self
@@ -126,7 +132,7 @@ class Forest(AveragedTrees):
         if self.n_estimators == len(kept):
             warnings.warn("warm_start adds no trees until n_estimators is raised.", stacklevel=3)
         for name in _INHERITED:
-            now, then = (getattr(model, name, None) for model in (self, kept[0]))
+            now, then = (vars(model).get(name, 0) for model in (self, kept[0]))
             pairs = zip(now, then, strict=True) if isinstance(now, list) else [(now, then)]
             if not all(np.array_equal(*pair) for pair in pairs):
                 raise ValueError(f"warm_start needs the same {name} as the earlier fit had.")
@@ -140,8 +146,10 @@ class Forest(AveragedTrees):
 
     def _member(self, tree: Tree, **attributes: Any) -> Any:
         member = self._tree_class.__new__(self._tree_class)
-        vars(member).update(vars(self.estimator_), **attributes)
-        vars(member).update({name: vars(self)[name] for name in _INHERITED if name in vars(self)})
+        member.__dict__.update(vars(self.estimator_), **attributes)
+        member.__dict__.update(
+            {name: vars(self)[name] for name in _INHERITED if name in vars(self)}
+        )
         member._adopt([tree])
         return member
 

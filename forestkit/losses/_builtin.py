@@ -17,14 +17,15 @@ class SquaredError(PointwiseLoss):
     """Half the squared error. Predictions estimate the mean."""
 
     task = "regression"
+    exact_curvature = True
 
-    def loss(self, y: Array, raw: Floats) -> Floats:
+    def loss(self, y: Array, raw: Floats, **columns: Array) -> Floats:
         return (raw - y) ** 2 / 2
 
-    def gradient(self, y: Array, raw: Floats) -> tuple[Floats, float]:
+    def gradient(self, y: Array, raw: Floats, **columns: Array) -> tuple[Floats, float]:
         return raw - y, 1.0
 
-    def baseline(self, y: Array, weight: Floats | None) -> float:
+    def baseline(self, y: Array, weight: Floats | None, **columns: Array) -> float:
         return float(np.average(y, weights=weight))
 
 
@@ -33,20 +34,21 @@ class LogLoss(PointwiseLoss):
 
     link = "logit"
     task = "classification"
+    exact_curvature = True
 
     def n_outputs(self, y: Array) -> int:
         return int(y.max()) + 1 if y.max() > 1 else 1
 
-    def loss(self, y: Array, raw: Floats) -> Floats:
+    def loss(self, y: Array, raw: Floats, **columns: Array) -> Floats:
         scores = np.stack([np.zeros_like(raw), raw]) if raw.ndim == 1 else raw
         scores = scores - scores.max(axis=0)
         own = scores[y.astype(np.intp), np.arange(len(y))]
         return kernels.log(kernels.exp(scores).sum(axis=0)) - own
 
-    def gradient(self, y: Array, raw: Floats) -> tuple[Floats, Floats]:
+    def gradient(self, y: Array, raw: Floats, **columns: Array) -> tuple[Floats, Floats]:
         return kernels.log_loss_gradient(y, raw)
 
-    def baseline(self, y: Array, weight: Floats | None) -> Floats | float:
+    def baseline(self, y: Array, weight: Floats | None, **columns: Array) -> Floats | float:
         logs = _log_shares(y, weight)
         return logs[1] - logs[0] if len(logs) == 2 else logs - logs.mean()
 
@@ -56,6 +58,7 @@ class Exponential(PointwiseLoss):
 
     link = "half_logit"
     task = "classification"
+    exact_curvature = True
 
     def n_outputs(self, y: Array) -> int:
         if y.max() > 1:
@@ -64,14 +67,14 @@ class Exponential(PointwiseLoss):
             )
         return 1
 
-    def loss(self, y: Array, raw: Floats) -> Floats:
+    def loss(self, y: Array, raw: Floats, **columns: Array) -> Floats:
         return kernels.exp((1 - 2 * y) * raw)
 
-    def gradient(self, y: Array, raw: Floats) -> tuple[Floats, Floats]:
+    def gradient(self, y: Array, raw: Floats, **columns: Array) -> tuple[Floats, Floats]:
         sign = 1 - 2 * y
         curvature = kernels.exp(sign * raw)
         return sign * curvature, curvature
 
-    def baseline(self, y: Array, weight: Floats | None) -> float:
+    def baseline(self, y: Array, weight: Floats | None, **columns: Array) -> float:
         logs = _log_shares(y, weight)
         return (logs[1] - logs[0]) / 2

@@ -4,10 +4,10 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from forestkit._plugin import Plugin, PluginError
-from forestkit._typing import Array, Floats
-from forestkit.losses._baseline import best_constant
-from forestkit.losses._links import INVERSE_LINKS
+from forestkit._plugin import Columns, Plugin, PluginError, overrides, take
+from forestkit._typing import Array, Floats, Integers
+from forestkit.losses._links import INVERSE_LINKS, PROBABILITY_LINKS
+from forestkit.losses._minimise import best_constants
 
 
 class Objective(Protocol):
@@ -29,8 +29,8 @@ class Loss(Plugin):
     link = "identity"
     """`"identity"`, `"log"`, `"logit"` (softmax for several outputs) or `"half_logit"`."""
 
-    task: str | None = None
-    """`"regression"` or `"classification"`, if the loss suits only one."""
+    exact_curvature = False
+    """Whether the curvature is the second derivative, which `check_loss` then verifies."""
 
     def n_outputs(self, y: Array) -> int:
         """How many raw scores a row has."""
@@ -40,7 +40,19 @@ class Loss(Plugin):
         """Turn raw scores into predictions."""
         return INVERSE_LINKS[self.link](raw)
 
-    def bind(self, y: Array, weight: Floats | None) -> Objective:
+    def gives_probabilities(self) -> bool:
+        """Whether `inverse_link` gives class probabilities; a classifier's own link is taken to."""
+        own_link = overrides(self, Loss, "inverse_link")
+        return self.task != "regression" and (own_link or self.link in PROBABILITY_LINKS)
+
+    def curvature_scale(self, y: Array, weight: Floats | None, **columns: Array) -> Floats | float:
+        """A typical row's curvature, for each output, if the units of y take that far from one.
+
+        `l2_regularization` then counts in such rows, and does not swamp the output.
+        """
+        return 1.0
+
+    def bind(self, y: Array, weight: Floats | None, **columns: Array) -> Objective:
         """Prepare the loss for these rows. `weight` is None where all rows weigh the same."""
         raise NotImplementedError(f"{type(self).__name__} must define bind().")
 
@@ -51,29 +63,46 @@ class PointwiseLoss(Loss):
     Both are called on chunks of rows, from several threads at once. Classes arrive as 0 to K - 1.
     """
 
-    def loss(self, y: Array, raw: Floats) -> Floats:
+    def loss(self, y: Array, raw: Floats, **columns: Array) -> Floats:
         """The loss of each row."""
         raise NotImplementedError(f"{type(self).__name__} must define loss().")
 
-    def gradient(self, y: Array, raw: Floats) -> tuple[Floats, Floats | float]:
+    def gradient(self, y: Array, raw: Floats, **columns: Array) -> tuple[Floats, Floats | float]:
         """The gradient and curvature of each row. Curvature is any non-negative step scale."""
         raise NotImplementedError(f"{type(self).__name__} must define gradient().")
 
-    def baseline(self, y: Array, weight: Floats | None) -> Floats | float:
+    def baseline(self, y: Array, weight: Floats | None, **columns: Array) -> Floats | float:
         """The best constant raw score; by default found from `gradient`."""
-        return best_constant(
-            lambda raw: checked_gradient(self, self.gradient(y, raw), raw)[0],
-            self.n_outputs(y),
-            len(y),
-            weight,
-        )
+        rows = slice(None) if weight is None else weight > 0
+        weight = np.ones(len(y)) if weight is None else weight[rows]
+        n_outputs, whole = self.n_outputs(y), np.zeros(1, np.intp)
+        return best_raw_scores(self, n_outputs, y[rows], weight, whole, take(columns, rows)).ravel()
 
-    def leaf_value(self, y: Array, raw: Floats, weight: Floats | None) -> float:
+    def leaf_value(self, y: Array, raw: Floats, weight: Floats | None, **columns: Array) -> float:
         """The best step for one leaf's rows. Unless overridden, leaves take a Newton step."""
         raise NotImplementedError
 
-    def bind(self, y: Array, weight: Floats | None) -> Objective:
-        return _PointwiseObjective(self, y, weight)
+    def bind(self, y: Array, weight: Floats | None, **columns: Array) -> Objective:
+        return _PointwiseObjective(self, y, weight, columns)
+
+
+def best_raw_scores(
+    loss: PointwiseLoss,
+    n_outputs: int,
+    y: Array,
+    weight: Floats,
+    starts: Integers,
+    columns: Columns,
+) -> Floats:
+    """For each run of rows that begins at `starts`: (n_outputs, n_runs)."""
+
+    def gradient(rows: Integers | slice, scores: Floats) -> tuple[Floats, Floats]:
+        raw = scores[0] if n_outputs == 1 else scores
+        result = loss.gradient(y[rows], raw, **take(columns, rows))
+        slopes, curvatures = checked_gradient(loss, result, raw)
+        return np.atleast_2d(slopes), np.broadcast_to(curvatures, scores.shape)
+
+    return best_constants(gradient, n_outputs, weight, starts)
 
 
 def checked_gradient(loss: Loss, result: object, raw: Floats) -> tuple[Floats, Floats]:
@@ -94,12 +123,15 @@ class _PointwiseObjective(NamedTuple):
     pointwise: PointwiseLoss
     y: Array
     weight: Floats | None
+    columns: Columns
 
     def baseline(self) -> Floats | float:
-        return self.pointwise.baseline(self.y, self.weight)
+        return self.pointwise.baseline(self.y, self.weight, **self.columns)
 
     def gradient(self, raw: Floats) -> tuple[Floats, Floats | float]:
-        return self.pointwise.gradient(self.y, raw)
+        return self.pointwise.gradient(self.y, raw, **self.columns)
 
     def loss(self, raw: Floats) -> float:
-        return float(np.average(self.pointwise.loss(self.y, raw), weights=self.weight))
+        return float(
+            np.average(self.pointwise.loss(self.y, raw, **self.columns), weights=self.weight)
+        )

@@ -11,8 +11,9 @@ from forestkit import criteria
 from forestkit._data.inputs import check_training_data, check_weights, encode_classes, weigh_classes
 from forestkit._engine import predict
 from forestkit._parameters import NON_NEGATIVE, NONE, Rules, between, instance, integer, share
+from forestkit._plugin import check_task
 from forestkit._typing import Array, Floats
-from forestkit.criteria import ClassificationCriterion, Criterion
+from forestkit.criteria import Criterion
 from forestkit.tree._limits import LIMIT_RULES
 from forestkit.tree._model import TreeModel, normalised
 from forestkit.tree._tree import Tree
@@ -27,7 +28,6 @@ CLASS_WEIGHTS = [NONE, instance((dict, list), "a dict or a list of dicts")]
 
 
 class AveragedTrees(TreeModel):
-    criterion: str | Criterion
     monotonic_cst: Any
 
     def __sklearn_tags__(self) -> Tags:
@@ -46,12 +46,8 @@ class AveragedTrees(TreeModel):
     ) -> tuple[Criterion, Array, Array, Floats | None]:
         """The criterion, the features, the target of each output, and the rows' weights."""
         criterion = clone(criteria.get(self.criterion))
-        if isinstance(criterion, ClassificationCriterion) != isinstance(self, ClassifierMixin):
-            kind = "classes" if isinstance(criterion, ClassificationCriterion) else "regression"
-            raise ValueError(
-                f"The criterion {self.criterion!r} is for {kind}, and does not suit "
-                f"{type(self).__name__}."
-            )
+        task = "classification" if isinstance(self, ClassifierMixin) else "regression"
+        check_task(criterion, f"criterion {self.criterion!r}", task, type(self).__name__)
         features, target = check_training_data(self, X, y, multi_output=True)
         self.n_outputs_ = len(target)
         weight = check_weights(sample_weight, len(features))

@@ -26,12 +26,18 @@ class _DecisionTree(AveragedTrees):
     splitter: str
     random_state: RandomState
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Grow the tree. NaN in X is a missing value, and a weight of 2 is a repeated row."""
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        **columns: ArrayLike,
+    ) -> Self:
+        """Grow the tree. `columns` are the extra per-row arrays that the criterion declares."""
         with self._fitting():
             criterion, features, target, weight = self._read(X, y, sample_weight)
             grower = TreeGrower(
-                self, criterion, features, target, self.splitter == "random", Team(1)
+                self, criterion, features, target, columns, self.splitter == "random", Team(1)
             )
             self.max_features_ = grower.limits.max_features
             weight = np.ones(len(features)) if weight is None else weight

@@ -5,8 +5,10 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from forestkit._data.coding import code_exactly
+from forestkit._data.inputs import check_columns
 from forestkit._engine import grow
 from forestkit._engine.records import Draft
 from forestkit._native.threads import Team
@@ -39,6 +41,7 @@ class TreeGrower:
         criterion: Criterion,
         X: Array,
         y: Array,
+        columns: dict[str, ArrayLike],
         random_thresholds: bool,
         team: Team,
     ) -> None:
@@ -47,7 +50,9 @@ class TreeGrower:
         self.team = team
         self.limits = limits_of(estimator, len(X), estimator.min_samples_split, random_thresholds)
         self.scorer = grow.Scorer(criterion)
-        self.statistics = statistics_of(criterion, y)
+        self.statistics = statistics_of(
+            criterion, y, check_columns(columns, criterion.columns, len(X))
+        )
         if self.limits.monotone is not None and len(y) > 1:
             raise ValueError("monotonic_cst needs a single output.")
         self.source = grow.Source(code_exactly(X, team))

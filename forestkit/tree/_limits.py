@@ -46,6 +46,7 @@ def limits_of(
 
 
 def _feature_count(max_features: Any, n_features: int) -> int:
+    count: Any
     if max_features is None:
         return n_features
     if isinstance(max_features, str):

@@ -3,14 +3,17 @@
 import contextlib
 from collections.abc import Iterator
 from numbers import Integral
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state
+from sklearn.utils.metadata_routing import UNCHANGED, MetadataRequest
 from sklearn.utils.validation import check_is_fitted
 
+from forestkit import criteria
 from forestkit._data.inputs import check_features
 from forestkit._engine import grow, predict
 from forestkit._parameters import Rules, check_parameters
@@ -33,6 +36,7 @@ class TreeModel(BaseEstimator):
 
     _rules: ClassVar[Rules]
     _ensemble: "predict.Ensemble"
+    criterion: str | criteria.Criterion
     n_features_in_: int
     n_jobs: int | None = 1
 
@@ -44,9 +48,34 @@ class TreeModel(BaseEstimator):
         tags.input_tags.allow_nan = True
         return tags
 
+    def get_metadata_routing(self) -> MetadataRequest:
+        """Return scikit-learn's routing, in which `fit` requests the columns that plugins need."""
+        routing = super().get_metadata_routing()
+        for name in self._columns():
+            if name not in routing.fit.requests:
+                routing.fit.add_request(param=name, alias=True)
+        return routing
+
+    def set_fit_request(self, **aliases: bool | str | None) -> Self:
+        """Say how metadata routing passes `sample_weight` and the plugins' columns to `fit`."""
+        if not get_config()["enable_metadata_routing"]:
+            raise RuntimeError("This needs sklearn.set_config(enable_metadata_routing=True).")
+        routing = self.get_metadata_routing()
+        if unknown := sorted(set(aliases) - set(routing.fit.requests)):
+            raise TypeError(f"fit() takes {sorted(routing.fit.requests)}, and not {unknown}.")
+        for name, alias in aliases.items():
+            if alias != UNCHANGED:
+                routing.fit.add_request(param=name, alias=alias)
+        # Where scikit-learn's own setters keep it, and `clone` finds it.
+        self._metadata_request = routing
+        return self
+
+    def _columns(self) -> tuple[str, ...]:
+        return tuple(criteria.get(self.criterion).columns)
+
     def _store_parameters(self, arguments: dict[str, Any]) -> None:
         """All that scikit-learn lets `__init__` do, given its `locals()`."""
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     @contextlib.contextmanager
     def _fitting(self) -> Iterator[None]:

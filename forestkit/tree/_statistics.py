@@ -3,22 +3,23 @@
 import numpy as np
 
 from forestkit._engine import grow
+from forestkit._engine.localiser import Localiser
 from forestkit._engine.records import Limits, Statistics
-from forestkit._plugin import PluginError, overrides
+from forestkit._plugin import Columns, PluginError, overrides
 from forestkit._typing import Array
-from forestkit.criteria import ClassificationCriterion, Criterion, OrderedCriterion
+from forestkit.criteria import ClassificationCriterion, Criterion, LocalCriterion, OrderedCriterion
 
 
-def statistics_of(criterion: Criterion, y: Array) -> Statistics:
+def statistics_of(criterion: Criterion, y: Array, columns: Columns) -> Statistics:
     """y has a row for each output."""
     if (
         isinstance(criterion, ClassificationCriterion)
-        and not isinstance(criterion, OrderedCriterion)
+        and not isinstance(criterion, OrderedCriterion | LocalCriterion)
         and not overrides(criterion, ClassificationCriterion, "statistics")
     ):
         starts = np.cumsum([0, *(y.max(axis=1) + 1)], dtype=np.int32)
         return Statistics(starts, hot=np.add(y, starts[:-1, np.newaxis], dtype=np.int32))
-    parts = [np.atleast_2d(criterion.statistics(target)) for target in y]
+    parts = [np.atleast_2d(criterion.statistics(target, **columns)) for target in y]
     for part in parts:
         if part.shape[1:] != y.shape[1:] or not len(part):
             raise PluginError(
@@ -34,5 +35,10 @@ def statistics_of(criterion: Criterion, y: Array) -> Statistics:
 def row_bucketer(
     source: "grow.Source", scorer: "grow.Scorer", limits: Limits, statistics: Statistics
 ) -> "grow.RowBucketer":
-    kind = grow.OrderedBucketer if scorer.is_ordered else grow.SumBucketer
-    return kind(source, scorer, limits, statistics)
+    if scorer.is_ordered:
+        return grow.OrderedBucketer(source, scorer, limits, statistics)
+    if not isinstance(scorer.criterion, LocalCriterion):
+        return grow.SumBucketer(source, scorer, limits, statistics)
+    if limits.monotone is not None:
+        raise ValueError(f"monotonic_cst does not work with the local {scorer.criterion!r}.")
+    return grow.LocalBucketer(source, scorer, limits, Localiser(scorer.criterion, statistics))
