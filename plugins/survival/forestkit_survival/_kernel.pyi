@@ -1,0 +1,1 @@
+LOG_RANK: object
