@@ -15,7 +15,7 @@ from sksurv.util import Surv
 
 # For each data set: the splits into training and held-out rows, a forest's trees, and boosting's
 # rounds. scikit-survival's time is what keeps those of support2 low.
-CASES = {"gbsg": (5, 100, 100), "support2": (2, 10, 15)}
+CASES = {"gbsg": (10, 100, [25, 100]), "support2": (2, 20, [15])}
 FOREST = {"min_samples_leaf": 15, "max_features": "sqrt", "n_jobs": 1}
 BOOSTING = {"learning_rate": 0.1, "max_depth": 3, "min_samples_leaf": 20}
 
@@ -66,9 +66,9 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="folder of the Parquet files")
     folder = parser.parse_args().data
     print("The least CPU time of a fit, and the mean held-out concordance, over the splits.")
-    for name, (n_splits, n_trees, n_rounds) in CASES.items():
+    for name, (n_splits, n_trees, rounds) in CASES.items():
         X, outcome = load(folder / f"{name}.parquet")
-        for kind, size in ("forest", n_trees), ("boosting", n_rounds):
+        for kind, size in ("forest", n_trees), *(("boosting", n) for n in rounds):
             print(f"{name} {X.shape}, {kind} of {size} trees, {n_splits} splits", flush=True)
             race(kind, size, n_splits, X, outcome)
 

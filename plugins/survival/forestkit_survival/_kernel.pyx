@@ -44,9 +44,10 @@ cdef enum:
 
 
 cdef struct Work:
+    double weight
     size_t n_steps
     Step* steps
-    size_t* step_of_row
+    size_t* steps_after  # for each row
     Mass* tree  # a block for every three steps and one for each level: well within a block a row
 
 
@@ -59,23 +60,25 @@ cdef Work tabulate(const fk_rows* node, bint tie_correction) noexcept nogil:
     cdef const double* time = node.statistics + TIME * node.stride
     cdef const double* event = node.statistics + EVENT * node.stride
     cdef Step* steps = <Step*>node.scratch
-    cdef size_t* step_of_row = <size_t*>(steps + n + 1)
-    cdef Mass* tree = <Mass*>(step_of_row + n + 1)
+    cdef size_t* steps_after = <size_t*>(steps + n + 1)
+    cdef Mass* tree = <Mass*>(steps_after + n + 1)
     cdef double* risks = <double*>tree
     cdef double* deaths = risks + n + 1
     cdef double at_risk = 0, died = 0, rate, spread
-    cdef size_t closes
+    cdef size_t has_event = 0, closes
     cdef double[2] kept = [1, 0]
     # Backwards, as the weight at risk is then a sum and not a difference.
     for i in reversed(range(n)):
         at_risk += node.weight[i]
         died += node.weight[i] * event[i]
-        risks[k], deaths[k], step_of_row[i] = at_risk, died, k
-        closes = (i == 0 or time[i - 1] < time[i]) & (died > 0)
+        risks[k], deaths[k], steps_after[i] = at_risk, died, k
+        # Asking whether died > 0 would make each row wait for the last one's sum.
+        has_event |= event[i] > 0
+        closes = has_event & (i == 0 or time[i - 1] < time[i])
+        has_event ^= closes
         died *= kept[closes]
         k += closes
-    for i in range(n):
-        step_of_row[i] = k - step_of_row[i]
+    cdef Work work = Work(at_risk, k + 1, steps, steps_after, tree)
     cdef Step sums = Step(0, 0, 0)
     steps[0] = sums
     for i in range(1, k + 1):
@@ -87,7 +90,7 @@ cdef Work tabulate(const fk_rows* node, bint tie_correction) noexcept nogil:
         sums.linear += spread
         sums.quadratic += spread / at_risk
         steps[i] = sums
-    return Work(k + 1, steps, step_of_row, tree)
+    return work
 
 
 cdef inline Mass enter(Mass* level, size_t last, size_t step, Mass row) noexcept nogil:
@@ -123,7 +126,7 @@ cdef void score_side(
     memset(work.tree, 0, n_blocks * BLOCK * sizeof(Mass))
     for i in range(n_cuts):
         row = order[i * direction]
-        k, weight = work.step_of_row[row], node.weight[row]
+        k, weight = work.n_steps - 1 - work.steps_after[row], node.weight[row]
         step = work.steps[k]
         moment = weight * step.quadratic
         earlier = enter(work.tree, work.n_steps - 1, k, Mass(weight, moment))
@@ -147,17 +150,17 @@ cdef void value_side(
     """One side's risk score at every cut. Each takes a pass over the steps."""
     cdef const double* event = node.statistics + EVENT * node.stride
     cdef const double* times_left = node.statistics + TIMES_LEFT * node.stride
-    cdef Mass* by_step = work.tree
+    cdef Mass* by_step = work.tree  # latest first
     cdef double at_risk, value
     cdef size_t row, k
     cdef Py_ssize_t i
     memset(by_step, 0, work.n_steps * sizeof(Mass))
     for i in range(<Py_ssize_t>node.n - 1):
         row = order[i * direction]
-        by_step[work.step_of_row[row]].weight += node.weight[row]
-        by_step[work.step_of_row[row]].moment += node.weight[row] * event[row] * times_left[row]
+        by_step[work.steps_after[row]].weight += node.weight[row]
+        by_step[work.steps_after[row]].moment += node.weight[row] * event[row] * times_left[row]
         at_risk = value = 0
-        for k in reversed(range(work.n_steps)):
+        for k in range(work.n_steps):
             at_risk += by_step[k].weight
             if by_step[k].moment:
                 value += by_step[k].moment / at_risk
@@ -171,11 +174,9 @@ cdef int cut_gains(
     if node.n < 2:
         return 0
     cdef Work work = tabulate(node, (<const double*>parameters)[0] != 0)
-    cdef size_t n = node.n, n_left = 0, i
+    cdef size_t n = node.n, n_left = 0
     # Either side gives the statistic, and the lighter one loses less to cancellation.
-    cdef double balance = 0
-    for i in range(n):
-        balance += node.weight[i]
+    cdef double balance = work.weight
     while n_left < n - 1 and 2 * node.weight[order[n_left]] <= balance:
         balance -= 2 * node.weight[order[n_left]]
         n_left += 1
