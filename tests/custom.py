@@ -69,3 +69,58 @@ class Quantile(forestkit.losses.PointwiseLoss):
 
     def leaf_value(self, y, raw, weight):
         return np.quantile(y - raw, self.level, weights=weight, method="inverted_cdf")
+
+
+class Gaussian(forestkit.losses.PointwiseLoss):
+    """The mean and the log of the deviation, with Fisher's information as curvature."""
+
+    def n_outputs(self, y):
+        return 2
+
+    def loss(self, y, raw):
+        return raw[1] + ((y - raw[0]) * np.exp(-raw[1])) ** 2 / 2
+
+    def gradient(self, y, raw):
+        precision = np.exp(-2 * raw[1])
+        gradient = np.stack([(raw[0] - y) * precision, 1 - (y - raw[0]) ** 2 * precision])
+        return gradient, np.stack([precision, np.full(len(y), 2.0)])
+
+    def curvature_scale(self, y, weight):
+        return np.array([1 / np.cov(y, aweights=weight, ddof=0), 2])
+
+
+class Exposed(forestkit.losses.PointwiseLoss):
+    """Poisson counts, over a column of exposures. It predicts their rate."""
+
+    columns = ("exposure",)
+    link = "log"
+    exact_curvature = True
+
+    def loss(self, y, raw, exposure):
+        return exposure * np.exp(raw) - y * raw
+
+    def gradient(self, y, raw, exposure):
+        expected = exposure * np.exp(raw)
+        return expected - y, expected
+
+
+class Uplift(forestkit.criteria.Criterion):
+    """Leaves predict the effect of a treatment, and need some weight in both arms."""
+
+    columns = ("treated",)
+
+    def __init__(self, min_per_arm=5):
+        self.min_per_arm = min_per_arm
+
+    def statistics(self, y, treated):
+        return np.stack([treated, 1 - treated, treated * y, (1 - treated) * y])
+
+    def value(self, nodes):
+        means = nodes.sums[2:] / np.maximum(nodes.sums[:2], 1e-9)
+        return means[0] - means[1]
+
+    def gain(self, left, right):
+        smallest_arm = np.minimum(left.sums[:2], right.sums[:2]).min(axis=0)
+        size = left.weight * right.weight / (left.weight + right.weight)
+        gain = size * (self.value(left) - self.value(right)) ** 2
+        return np.where(smallest_arm < self.min_per_arm, -np.inf, gain)

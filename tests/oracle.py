@@ -3,24 +3,7 @@
 import numpy as np
 from scipy.special import xlogy
 
-from forestkit.criteria import OrderedCriterion, Sums
-
-
-def goes_left(tree, node, X):
-    x = X[:, tree.feature[node]].astype(np.float64)
-    return np.where(np.isnan(x), bool(tree.missing_go_to_left[node]), x <= tree.threshold[node])
-
-
-def nodes_of(tree, X, rows=None):
-    """Yield each node's number, its depth, and the rows that reach it."""
-    pending = [(0, 0, np.arange(len(X)) if rows is None else rows)]
-    while pending:
-        node, depth, rows = pending.pop()
-        yield node, depth, rows
-        if tree.children_left[node] >= 0:
-            left = goes_left(tree, node, X[rows])
-            pending.append((tree.children_right[node], depth + 1, rows[~left]))
-            pending.append((tree.children_left[node], depth + 1, rows[left]))
+from forestkit.testing._oracle import Node, nodes_of
 
 
 def leaves_of(tree, X):
@@ -28,15 +11,6 @@ def leaves_of(tree, X):
     for node, _, rows in nodes_of(tree, X):
         leaves[rows] = node
     return leaves
-
-
-def all_splits(X):
-    """A row for each possible split, marking the rows that go left."""
-    splits = []
-    for x in X.T:
-        below = x <= np.unique(x[~np.isnan(x)])[:, np.newaxis]
-        splits += [below, below | np.isnan(x)] if np.isnan(x).any() else [below]
-    return np.concatenate(splits)
 
 
 # The built-ins, from their definitions. W has a row of weights for each group of rows, with zeros
@@ -86,51 +60,40 @@ IMPURITIES = {
 }
 
 
-def gains(criterion, y, statistics, weight, splits):
-    """The gain of each split for one output. A stranger's criterion is taken at its word."""
-    name, left, right = type(criterion).__name__, splits * weight, ~splits * weight
-    if name in IMPURITIES:
-        whole, *sides = (
-            W.sum(axis=1) * IMPURITIES[name](y, W) for W in (weight[np.newaxis], left, right)
-        )
-        vetoed = name == "Poisson" and (left @ y == 0) | (right @ y == 0)
-        return np.where(vetoed, -np.inf, whole - sum(sides))
-    if name == "Newton":
-        l2 = criterion.l2_regularization or 0
-        whole, *sides = ((W @ y) ** 2 / (W.sum(axis=-1) + l2) for W in (weight, left, right))
-        return sum(sides) - whole
-    if isinstance(criterion, OrderedCriterion):
-        orders = np.argsort(~splits, axis=1)
-        cuts = zip(orders, splits.sum(axis=1) - 1, strict=True)
-        return np.array([criterion.cut_gains(statistics[:, o], weight[o])[i] for o, i in cuts])
-    return criterion.gain(*(Sums(W.sum(axis=1), statistics @ W.T) for W in (left, right)))
+class DefinedNode(Node):
+    """Holds the built-ins to their definitions. A stranger's criterion is taken at its word."""
 
+    def __init__(self, criterion, y, statistics, weight):
+        super().__init__(criterion, statistics, weight)
+        self.y, self.name = y, type(criterion).__name__
 
-def impurity(criterion, y, statistics, weight):
-    if type(criterion).__name__ in IMPURITIES:
-        return IMPURITIES[type(criterion).__name__](y, weight[np.newaxis])[0]
-    if isinstance(criterion, OrderedCriterion):
-        order = statistics[0].argsort()
-        return criterion.node_impurity(statistics[:, order], weight[order])
-    try:
-        return criterion.impurity((statistics @ weight / weight.sum())[:, np.newaxis])[0]
-    except NotImplementedError:
-        return np.nan
+    def gains(self, splits):
+        y, (left, right) = self.y, self.side_weights(splits)
+        groups = self.weight[np.newaxis], left, right
+        if self.name in IMPURITIES:
+            whole, *sides = (W.sum(axis=1) * IMPURITIES[self.name](y, W) for W in groups)
+            vetoed = self.name == "Poisson" and (left @ y == 0) | (right @ y == 0)
+            return np.where(vetoed, -np.inf, whole - sum(sides))
+        if self.name == "Newton":
+            l2 = self.criterion.l2_regularization or 0
+            whole, *sides = ((W @ y) ** 2 / (W.sum(axis=1) + l2) for W in groups)
+            return sum(sides) - whole
+        return super().gains(splits)
 
+    def impurity(self):
+        if self.name in IMPURITIES:
+            return IMPURITIES[self.name](self.y, self.weight[np.newaxis])[0]
+        return super().impurity()
 
-def value(criterion, y, statistics, weight):
-    name = type(criterion).__name__
-    if name == "AbsoluteError":
-        deviations = np.abs(y - y[:, np.newaxis]) @ weight
-        medians = y[deviations <= deviations.min() * (1 + 1e-12)]
-        return (medians.min() + medians.max()) / 2
-    if name in ("SquaredError", "Poisson"):
-        return np.average(y, weights=weight)
-    if isinstance(criterion, OrderedCriterion):
-        order = statistics[0].argsort()
-        return criterion.node_value(statistics[:, order], weight[order])
-    sums = Sums(weight.sum(keepdims=True), (statistics @ weight)[:, np.newaxis])
-    return np.ravel(criterion.value(sums))
+    def value(self):
+        y = self.y
+        if self.name == "AbsoluteError":
+            deviations = np.abs(y - y[:, np.newaxis]) @ self.weight
+            medians = y[deviations <= deviations.min() * (1 + 1e-12)]
+            return [(medians.min() + medians.max()) / 2]
+        if self.name in ("SquaredError", "Poisson"):
+            return [np.average(y, weights=self.weight)]
+        return super().value()
 
 
 def newton_gain(left, totals, l2):

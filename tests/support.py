@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from importlib.metadata import entry_points
 
 import numpy as np
 import pytest
@@ -21,6 +22,12 @@ BOOSTERS = [fk.GradientBoostingClassifier, fk.GradientBoostingRegressor]
 ESTIMATORS = TREES + FORESTS + BOOSTERS
 CLASSIFIERS = [kind for kind in ESTIMATORS if issubclass(kind, ClassifierMixin)]
 REGRESSORS = [kind for kind in ESTIMATORS if kind not in CLASSIFIERS]
+
+
+def built_in_names(group):
+    """Of "criteria" or "losses". Other packages' plugins may need columns, and test themselves."""
+    entries = entry_points(group=f"forestkit.{group}")
+    return sorted(entry.name for entry in entries if entry.dist.name == "forestkit")
 
 
 def each(kinds):

@@ -9,6 +9,7 @@ from support import assert_same_splits, assert_same_trees, data_for, small, tree
 
 import forestkit as fk
 from forestkit import criteria
+from forestkit.testing._criterion import without_kernel
 
 BUILT_INS = [
     criteria.Gini(),
@@ -24,11 +25,6 @@ BUILT_INS = [
 def tree_for(criterion):
     classifies = isinstance(criterion, criteria.ClassificationCriterion)
     return fk.DecisionTreeClassifier if classifies else fk.DecisionTreeRegressor
-
-
-def without_kernel(criterion):
-    subclass = type("InNumPy", (type(criterion),), {"kernel": lambda self: None})
-    return subclass(**criterion.get_params())
 
 
 # Absolute error is ordered, and in NumPy those take no constraints.

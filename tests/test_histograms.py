@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import assert_same_splits, trees_of
 
 import forestkit as fk
+from forestkit.testing._oracle import goes_left, nodes_of
 
 
 class Given(fk.losses.PointwiseLoss):
@@ -53,14 +54,14 @@ def check_tree(X, descent, curvature, weight=None, l2=1.0, **parameters):
     ).fit(X, np.arange(len(X)), weight)
     (tree,), weight = trees_of(model), np.ones(len(X)) if weight is None else weight
     sums = np.column_stack([descent * weight, curvature * weight])
-    for node, depth, rows in oracle.nodes_of(tree, X, np.flatnonzero(weight)):
+    for node, depth, rows in nodes_of(tree, X, np.flatnonzero(weight)):
         assert tree.n_node_samples[node] == len(rows) >= model.min_samples_leaf
         totals, achieved = sums[rows].sum(axis=0), 0
         if tree.children_left[node] < 0:
             # Leaves are fitted at full precision.
             assert_allclose(tree.value[node, 0, 0], totals[0] / (totals[1] + l2), rtol=1e-9)
         else:
-            left = sums[rows][oracle.goes_left(tree, node, X[rows])].sum(axis=0)
+            left = sums[rows][goes_left(tree, node, X[rows])].sum(axis=0)
             achieved = oracle.newton_gain(left, totals, l2)
             # A typical row keeps 10 bits, and a gain squares a difference of such sums.
             assert_allclose(tree.gain[node], achieved, rtol=0.02)

@@ -5,7 +5,7 @@ import pytest
 from custom import LinEx, Quantile
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
-from support import assert_same_splits, data_for, small
+from support import assert_same_splits, built_in_names, data_for, small
 
 import forestkit as fk
 from forestkit import losses
@@ -14,7 +14,7 @@ from forestkit.losses._links import kernels
 REGRESSOR, CLASSIFIER = fk.GradientBoostingRegressor, fk.GradientBoostingClassifier
 EPS = np.finfo(float).eps
 
-CASES = {name: (losses.get(name), 2) for name in losses.names()} | {
+CASES = {name: (losses.get(name), 2) for name in built_in_names("losses")} | {
     "multiclass_log_loss": (losses.LogLoss(), 4),
     "linex": (LinEx(), 2),
 }
@@ -29,32 +29,10 @@ def rows_for(loss, n_classes, n_rows=37):
     return y, raw, rng.uniform(0.5, 2, n_rows)
 
 
-@every_loss
-def test_gradients_match_finite_differences(loss, n_classes):
-    y, raw, weight = rows_for(loss, n_classes)
-    objective = loss.bind(y, weight)
-    gradient = objective.gradient(raw)[0] * weight / weight.sum()
-    for index in np.ndindex(raw.shape):
-        step = np.zeros_like(raw)
-        step[index] = 1e-5
-        slope = (objective.loss(raw + step) - objective.loss(raw - step)) / 2e-5
-        # A central difference errs by about step**2, and by eps / step.
-        assert_allclose(gradient[index], slope, atol=1e-8)
-
-
-@pytest.mark.parametrize(
-    "name", ["squared_error", "log_loss", "multiclass_log_loss", "exponential"]
-)
-def test_built_in_curvatures_are_second_derivatives(name):
-    loss, n_classes = CASES[name]
-    y, raw, _ = rows_for(loss, n_classes)
-    curvature = np.broadcast_to(loss.gradient(y, raw)[1], raw.shape)
-    for index in np.ndindex(raw.shape):
-        step = np.zeros_like(raw)
-        step[index] = 1e-5
-        change = loss.gradient(y, raw + step)[0] - loss.gradient(y, raw - step)[0]
-        # As for the gradients.
-        assert_allclose(curvature[index], change[index] / 2e-5, atol=1e-8)
+@pytest.mark.parametrize("name", built_in_names("losses"))
+def test_built_ins_declare_their_curvature_exact(name):
+    """So `check_loss` holds it to finite differences, as it does every gradient."""
+    assert losses.get(name).exact_curvature
 
 
 @every_loss

@@ -5,7 +5,6 @@ trees are numbered differently, so nodes are matched by the rows that they hold.
 """
 
 import numpy as np
-import oracle
 import pytest
 import sklearn.ensemble
 import sklearn.tree
@@ -13,6 +12,7 @@ from numpy.testing import assert_allclose
 from support import TREES, data_for, each, output
 
 import forestkit as fk
+from forestkit.testing._oracle import nodes_of
 
 CLASSIFIER, REGRESSOR = TREES
 
@@ -31,9 +31,7 @@ def fit_both(kind, n_classes=3, missing=0.0, n_outputs=1, **parameters):
 
 def assert_same_nodes(X, ours, theirs):
     a, b = ours.tree_, theirs.tree_
-    mine, other = (
-        {tuple(rows): node for node, _, rows in oracle.nodes_of(tree, X)} for tree in (a, b)
-    )
+    mine, other = ({tuple(rows): node for node, _, rows in nodes_of(tree, X)} for tree in (a, b))
     assert a.node_count > 3
     assert mine.keys() == other.keys()
     assert (ours.get_depth(), ours.get_n_leaves()) == (theirs.get_depth(), theirs.get_n_leaves())

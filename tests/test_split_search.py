@@ -5,11 +5,13 @@ import oracle
 import pytest
 from custom import Hellinger, MeanGap, Spread, Tsallis
 from numpy.testing import assert_allclose, assert_array_equal
+from support import built_in_names
 
 import forestkit as fk
 from forestkit.criteria import ClassificationCriterion, Newton
+from forestkit.testing._oracle import check_node, nodes_of
 
-CRITERIA = {name: fk.criteria.get(name) for name in fk.criteria.names()} | {
+CRITERIA = {name: fk.criteria.get(name) for name in built_in_names("criteria")} | {
     "newton_l2": Newton(2.5),
     "numpy_tsallis": Tsallis(),
     "numpy_class_gain": Hellinger(),
@@ -33,45 +35,15 @@ def check_tree(criterion, X, y, weight=None, **parameters):
     model = kind(criterion=criterion, random_state=0, **parameters).fit(X, y, weight)
     tree, weight = model.tree_, np.ones(len(X)) if weight is None else weight
     outputs = [(column, criterion.statistics(column)) for column in y.reshape(len(y), -1).T]
-    least_weight = model.min_weight_fraction_leaf * weight.sum()
-    for node, depth, rows in oracle.nodes_of(tree, X, np.flatnonzero(weight)):
+    for node, depth, rows in nodes_of(tree, X, np.flatnonzero(weight)):
         w = weight[rows]
-        parts = [(criterion, column[rows], numbers[:, rows], w) for column, numbers in outputs]
-        assert tree.n_node_samples[node] == len(rows)
-        # Sums differ in their order only. Targets are near 1, so this bounds their rounding.
-        assert_allclose(tree.weighted_n_node_samples[node], w.sum(), rtol=1e-12)
-        impurity = np.mean([oracle.impurity(*part) for part in parts])
-        assert_allclose(tree.impurity[node], impurity, atol=1e-9)
-        for k, part in enumerate(parts):
-            assert_allclose(
-                tree.value[node, k, : tree.n_classes[k]], oracle.value(*part), atol=1e-9
-            )
-
-        def gains(splits, parts=parts):
-            return np.mean([oracle.gains(*part, splits) for part in parts], axis=0)
-
-        def allowed(splits, w=w):
-            counts = np.minimum(splits.sum(axis=1), (~splits).sum(axis=1))
-            weights = np.minimum(splits @ w, ~splits @ w)
-            return (counts >= model.min_samples_leaf) & (weights >= least_weight)
-
-        is_leaf = tree.children_left[node] < 0
-        if depth == model.max_depth or len(rows) < model.min_samples_split:
-            assert is_leaf
-            continue
-        splits = oracle.all_splits(X[rows])
-        splits = splits[allowed(splits)]
-        best = gains(splits).max() if len(splits) else -np.inf
+        parts = [
+            oracle.DefinedNode(criterion, c[rows], numbers[:, rows], w) for c, numbers in outputs
+        ]
         # Gains within 2**-30 tie, and Hellinger takes the square root of a rounding error.
         slack = w.sum() * (1e-6 if isinstance(criterion, Hellinger) else 1e-8)
-        if is_leaf:
-            assert best <= slack or model.splitter == "random", f"node {node} could have been split"
-            continue
-        chosen = oracle.goes_left(tree, node, X[rows])[np.newaxis]
-        assert allowed(chosen)[0]
-        assert_allclose(tree.gain[node], gains(chosen)[0], rtol=0, atol=slack)
-        if model.splitter == "best":
-            assert_allclose(gains(chosen)[0], best, rtol=0, atol=slack)
+        # Sums differ in their order only. Targets are near 1, so this bounds their rounding.
+        check_node(model, node, depth, X[rows], parts, slack, value_slack=1e-9)
     return tree
 
 
@@ -203,7 +175,7 @@ def test_large_nodes():
     y, w = np.sin(np.nan_to_num(X)).sum(axis=1) + rng.normal(size=len(X)), rng.random(len(X))
     tree = fk.DecisionTreeRegressor(max_depth=3, random_state=0).fit(X, y, w).tree_
     assert tree.n_leaves == 8
-    for node, depth, rows in oracle.nodes_of(tree, X):
+    for node, depth, rows in nodes_of(tree, X):
         assert tree.n_node_samples[node] == len(rows)
         if depth < 3:
             best = oracle.best_newton_gain(X[rows], (y * w)[rows], w[rows])

@@ -151,7 +151,7 @@ def _check_weights(criterion: Criterion, sample: Sample) -> None:
 
 def _check_threads(criterion: Criterion, sample: Sample) -> None:
     """Only here does a kernel run on several threads."""
-    kind = RandomForestClassifier if _classifies(criterion) else RandomForestRegressor
+    kind: Any = RandomForestClassifier if _classifies(criterion) else RandomForestRegressor
     alone, together = (
         kind(4, criterion=criterion, n_jobs=n_jobs, **_LIMITS | {"max_depth": 2})
         .fit(sample.X, sample.y, **sample.columns)

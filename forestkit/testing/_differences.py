@@ -20,7 +20,7 @@ def check_derivative(
     unit: Floats,
     fault: str,
 ) -> None:
-    """`claimed[i]` must be the slope of `function(raw, i)` in `raw[i]`, whose scale is `unit[i]`."""
+    """`claimed[i]` must be the slope of `function(raw, i)` in `raw[i]`, of scale `unit[i]`."""
 
     def slope(index: Index, step: float) -> float:
         above, below = raw.copy(), raw.copy()
@@ -35,6 +35,6 @@ def check_derivative(
         if not any(abs(slope(index, step) - claimed[index]) <= slack for step in _STEPS):
             output = f" of output {index[0]}" if raw.ndim > 1 else ""
             raise Fault(
-                f"{fault} (At the raw score {raw[index]:.6g}{output}, it gives {claimed[index]:.6g} "
-                f"and finite differences give {slope(index, _STEPS[0]):.6g}.)"
+                f"{fault} (At the raw score {raw[index]:.6g}{output}, it gives "
+                f"{claimed[index]:.6g}, and finite differences {slope(index, _STEPS[0]):.6g}.)"
             )

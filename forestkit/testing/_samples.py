@@ -75,7 +75,7 @@ def _sample(y: Array, columns: Columns, rng: np.random.Generator) -> Sample:
     """Two features tell of y, and one of those has gaps. Few values keep brute force quick."""
     n_rows = len(y)
     rank = np.unique(y, return_inverse=True)[1]
-    X = rank[:, np.newaxis] / max(rank.max(), 1) * [8, 3, 0] + rng.normal(size=(n_rows, 3)) * 3
+    X = rank[:, np.newaxis] / max(int(rank.max()), 1) * [8, 3, 0] + rng.normal(size=(n_rows, 3)) * 3
     X[rng.random(n_rows) < 0.15, 1] = np.nan
     return Sample(X.round(), y, rng.integers(2, 7, n_rows) / 2, columns)
 
