@@ -1,0 +1,1 @@
+HELLINGER: object
