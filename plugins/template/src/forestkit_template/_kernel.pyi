@@ -1,0 +1,1 @@
+GINI: object
