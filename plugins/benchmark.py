@@ -114,7 +114,7 @@ def compiled_gini(folder: Path | None) -> None:
     )
     ratios = []
     for name, (X, _, y, _) in sets(folder, FOREST_SETS, [10_000]):
-        models = [
+        models: list[Any] = [
             forestkit.RandomForestClassifier(20, criterion=criterion, **COMMON)
             for criterion in ("gini", "template_gini")
         ]
@@ -132,7 +132,7 @@ def numpy_gini(folder: Path | None) -> None:
     )
     ratios = []
     for name, (X, X_test, y, y_test) in sets(folder, FOREST_SETS, [10_000]):
-        models = [
+        models: list[Any] = [
             sklearn.ensemble.RandomForestClassifier(20, **COMMON),
             forestkit.RandomForestClassifier(20, criterion=NumPyGini(), **COMMON),
         ]
@@ -151,7 +151,7 @@ def numpy_log_loss(folder: Path | None) -> None:
     )
     ratios = []
     for name, (X, X_test, y, y_test) in sets(folder, ["flights"], [100_000, 300_000]):
-        models = [
+        models: list[Any] = [
             lightgbm.LGBMClassifier(reg_lambda=1.0, verbose=-1, **COMMON),
             forestkit.GradientBoostingClassifier(NumPyLogLoss(), **COMMON),
             forestkit.GradientBoostingClassifier("log_loss", **COMMON),
