@@ -100,7 +100,8 @@ cdef class Ensemble:
         for t, tree in enumerate(self.trees):
             view = &self.views[t]
             view.splits, view.n_splits = <Split*>cnp.PyArray_DATA(tree.splits), len(tree.splits)
-            view.values, view.n_values = <double*>cnp.PyArray_DATA(tree.values), tree.values.shape[1]
+            view.values = <double*>cnp.PyArray_DATA(tree.values)
+            view.n_values = tree.values.shape[1]
             view.value_of_leaf = NULL
             if tree.value_of_leaf is not None:
                 view.value_of_leaf = <uint32_t*>cnp.PyArray_DATA(tree.value_of_leaf)
@@ -204,12 +205,17 @@ cdef class Ensemble:
                         )
                     else:
                         for i in range(X.n_rows):
-                            job.leaves[(row + i) * self.n_trees + first + t] = leaves[t * X.n_rows + i]
+                            job.leaves[(row + i) * self.n_trees + first + t] = (
+                                leaves[t * X.n_rows + i]
+                            )
 
     cdef int run_rows(self, const Job* job, size_t start, size_t stop) except -1 nogil:
         # More rows get more use from a tree while it is in the cache, but they need room there too.
-        cdef size_t row_bytes = max(<size_t>labs(job.X.row_stride), 4 * self.n_features) + 8 * self.n_outputs
-        cdef size_t step = max(max(<size_t>1 << 18, 4 * self.tree_bytes) // row_bytes, <size_t>64), n
+        cdef size_t row_bytes = (
+            max(<size_t>labs(job.X.row_stride), 4 * self.n_features) + 8 * self.n_outputs
+        )
+        cdef size_t step = max(max(<size_t>1 << 18, 4 * self.tree_bytes) // row_bytes, <size_t>64)
+        cdef size_t n
         cdef char* scratch = NULL
         cdef double* scores = NULL
         if job.sweep != NULL:
@@ -225,7 +231,9 @@ cdef class Ensemble:
             if job.sweep == NULL:
                 self.walk_rows(job, start, start + n)
             else:
-                (<Sweep>job.sweep).add_trees(self.views, &job.X, start, n, scores, self.n_outputs, scratch)
+                (<Sweep>job.sweep).add_trees(
+                    self.views, &job.X, start, n, scores, self.n_outputs, scratch
+                )
             if job.scores != NULL:
                 self.end_scores(scores, n)
             start += n

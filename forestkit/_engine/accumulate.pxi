@@ -123,7 +123,9 @@ cdef class Accumulator:
                 self.load = Integers(0, 0, 0)
         self.unbundle()
 
-    cdef inline size_t gather(self, const uint32_t* rows, size_t n, uint64_t* amounts) noexcept nogil:
+    cdef inline size_t gather(
+        self, const uint32_t* rows, size_t n, uint64_t* amounts
+    ) noexcept nogil:
         """Fetch the rows' packed amounts and return n, or 0 if the cells have no room for them."""
         cdef const uint64_t* packed = self.fixed_point.packed
         cdef u64v lane_sums = to_integer(splat(0)), lane_sizes = lane_sums, amount, sign
@@ -157,7 +159,9 @@ cdef class Accumulator:
         cdef Integers load = plus(self.load, Integers(sums.count, sums.curvature, magnitude))
         if not fits_packed(load):
             return False
-        self.load, self.total, self.magnitude = load, plus(self.total, sums), self.magnitude + magnitude
+        self.load = load
+        self.total = plus(self.total, sums)
+        self.magnitude += magnitude
         return True
 
     cdef void add_block(self, const uint32_t* rows, size_t n, size_t n_following) noexcept nogil:
@@ -172,7 +176,9 @@ cdef class Accumulator:
             p.wanted, p.wanted_bytes, p.wanted_rows = p.codes, p.row_bytes, rows + LIST_PADDING
             if group == 1 and n_following >= n:
                 # These codes came with the first group's, so the next block's amounts can come now.
-                p.wanted, p.wanted_bytes, p.wanted_rows = <uint8_t*>self.fixed_point.packed, 8, rows + n
+                p.wanted = <uint8_t*>self.fixed_point.packed
+                p.wanted_bytes = 8
+                p.wanted_rows = rows + n
             if width <= 4:
                 add_one_of_four_widths(p, width, 1)
             elif width <= 8:
@@ -270,7 +276,9 @@ cdef class Accumulator:
     ) noexcept nogil:
         """Move some features' buckets into a histogram."""
         cdef const Placement* placements = self.layout.placements
-        cdef uint64_t[HISTOGRAM_WIDTH] totals = [self.total.count, self.total.curvature, self.total.descent]
+        cdef uint64_t[HISTOGRAM_WIDTH] totals = [
+            self.total.count, self.total.curvature, self.total.descent
+        ]
         cdef uint64_t* cells = self.planes
         cdef uint64_t* slots = histogram.planes
         cdef size_t plane, f
@@ -283,6 +291,7 @@ cdef class Accumulator:
         for plane in range(1 if histogram.is_packed else <size_t>HISTOGRAM_WIDTH):
             for f in range(first, stop):
                 run_feature(
-                    cells + placements[f].first_cell, placements[f], totals[plane], slots + first_slots[f]
+                    cells + placements[f].first_cell, placements[f], totals[plane],
+                    slots + first_slots[f],
                 )
             cells, slots = cells + self.layout.n_cells, slots + histogram.n_slots

@@ -26,7 +26,9 @@ cdef class HistogramBucketer(Bucketer):
     def __init__(self, Plan plan, Scorer scorer, limits, weight, Team team):
         super().__init__(plan.source, scorer, limits)
         cdef size_t n_workers = plan.n_workers, i
-        cdef char* partials = <char*>self.arena.take(2 * n_workers * plan.by_rows * plan.block_bytes)
+        cdef char* partials = <char*>self.arena.take(
+            2 * n_workers * plan.by_rows * plan.block_bytes
+        )
         self.plan, self.team, self.blocks = plan, team, Pool(plan.block_bytes)
         self.fixed_point = FixedPoint(plan.source.n_rows, weight)
         self.workers = [Worker(plan, i, scorer, limits, self.fixed_point) for i in range(n_workers)]
@@ -60,7 +62,8 @@ cdef class HistogramBucketer(Bucketer):
 
     cdef int search(self, Node* nodes, size_t start, size_t stop) except -1 nogil:
         cdef Assignment* assignments = &self.crew.order.assignments[0]
-        cdef size_t n = stop - start, larger = n == 2 and nodes[start + 1].count > nodes[start].count
+        cdef size_t n = stop - start
+        cdef size_t larger = n == 2 and nodes[start + 1].count > nodes[start].count
         cdef Node* parent = &nodes[nodes[start].parent] if start else NULL
         cdef bint subtracts = start and parent.state != NULL and nodes[start + larger].wanted
         cdef size_t side
@@ -89,7 +92,10 @@ cdef class HistogramBucketer(Bucketer):
         cdef size_t i
         for i in range(self.plan.n_workers):
             finding = &(<Worker>self.crew.workers[i]).findings[side]
-            if finding.best.gain >= 0 and beats(finding.best.gain, finding.best.tag, &node.best, node.key):
+            if (
+                finding.best.gain >= 0
+                and beats(finding.best.gain, finding.best.tag, &node.best, node.key)
+            ):
                 winner, node.best = finding, finding.best
         if winner != NULL:
             node.weight, node.n_left = winner.weight, winner.n_left

@@ -64,7 +64,8 @@ cdef class OrderedBucketer(RowBucketer):
                         self.values[(self.starts[output] + s) * n_rows + row]
                     )
             self.scorer.check(self.scorer.table.describe(
-                self.scorer.parameters, view, self.n_values, description, description + self.n_values
+                self.scorer.parameters, view, self.n_values, description,
+                description + self.n_values
             ))
             description += size
         self.totals[COUNT], self.totals[WEIGHT] = self.n, 0
@@ -72,7 +73,9 @@ cdef class OrderedBucketer(RowBucketer):
             self.totals[WEIGHT] += self.weight[self.rows[i]]
         return 0
 
-    cdef int bucket_sorted(self, size_t feature, Sorted order, uint32_t missing_key) except -1 nogil:
+    cdef int bucket_sorted(
+        self, size_t feature, Sorted order, uint32_t missing_key
+    ) except -1 nogil:
         cdef size_t n_missing = count_last(order.keys, self.n, missing_key)
         self.cut_sequence(feature, order, 0)
         return self.cut_sequence(feature, order, n_missing) if n_missing else 0

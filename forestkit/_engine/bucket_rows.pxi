@@ -55,7 +55,8 @@ cdef class RowBucketer(Bucketer):
 
     def __init__(self, Source source, Scorer scorer, limits, statistics, size_t max_width):
         super().__init__(source, scorer, limits)
-        self.row_set, self.feature_draw = RowSet(source, 0, source.n_rows), FeatureDraw(source.n_features, limits)
+        self.row_set = RowSet(source, 0, source.n_rows)
+        self.feature_draw = FeatureDraw(source.n_features, limits)
         self.scan, self.sorter = Scan(scorer, limits, max_width), Sorter(source.n_rows)
         self.sorted_lists = SortedLists(source, limits)
         self.n_bit_bytes = (source.n_features + 7) // 8
@@ -93,13 +94,17 @@ cdef class RowBucketer(Bucketer):
             self.sorted_bits[feature >> 3] |= 1 << (feature & 7)
         return self.bucket_sorted(feature, order, missing_key)
 
-    cdef int bucket_sorted(self, size_t feature, Sorted order, uint32_t missing_key) except -1 nogil:
+    cdef int bucket_sorted(
+        self, size_t feature, Sorted order, uint32_t missing_key
+    ) except -1 nogil:
         """The same, for rows that are in order already."""
         return unimplemented()
 
     cdef inline void select_rows(self, size_t node_id) noexcept nogil:
         cdef Span span = self.row_set.span(node_id)
-        self.rows, self.start, self.n = self.row_set.rows + span.start, span.start, span.stop - span.start
+        self.rows = self.row_set.rows + span.start
+        self.start = span.start
+        self.n = span.stop - span.start
 
     cdef inline bint is_pure(self) noexcept nogil:
         cdef size_t n_rows = self.source.n_rows, s, i

@@ -15,7 +15,7 @@ from forestkit._native.quad cimport (
 
 cdef enum:
     TABLE_DOUBLES = 1 << 17
-    # An add waits for the last one to its bucket, so where buckets are few, rows take turns at copies.
+    # An add waits for the last one to its bucket, so rows take turns at copies of a small table.
     COPIES = 4
 
 # What a row of a wide node adds to one of the sums.
@@ -136,7 +136,9 @@ cdef class SumBucketer(RowBucketer):
 
     cdef int load_node(self, Node* node, size_t _node_id) except -1 nogil:
         self.width = self.load_classes() if self.renumbers else self.full_width
-        self.is_narrow = self.n_entries == 1 and self.width == FIRST_STATISTIC + 1 + (self.hot != NULL)
+        self.is_narrow = (
+            self.n_entries == 1 and self.width == FIRST_STATISTIC + 1 + (self.hot != NULL)
+        )
         if self.is_narrow and (node.depth == 0 or self.renumbers or self.restates):
             self.load_pairs()
         elif not self.is_narrow and not self.renumbers:
@@ -256,7 +258,9 @@ cdef class SumBucketer(RowBucketer):
             self.count_narrow(make_tag(feature, 0), span, missing, False)
         return 0 if missing == NULL else self.drain(missing)
 
-    cdef int bucket_sorted(self, size_t feature, Sorted order, uint32_t missing_key) except -1 nogil:
+    cdef int bucket_sorted(
+        self, size_t feature, Sorted order, uint32_t missing_key
+    ) except -1 nogil:
         cdef size_t n_missing = count_last(order.keys, self.n, missing_key)
         cdef const double* missing = NULL
         if n_missing:
@@ -270,7 +274,7 @@ cdef class SumBucketer(RowBucketer):
         return 0 if missing == NULL else self.drain(missing)
 
     cdef const double* begin_missing(self, const uint32_t* rows, size_t n) except NULL nogil:
-        """The next cuts are offered with these rows on either side, so the earlier ones go first."""
+        """The next cuts are offered with these rows on either side, so earlier ones go first."""
         cdef f64x2 total = make_f64x2(0, 0)
         cdef size_t i
         self.drain(NULL)
@@ -302,7 +306,8 @@ cdef class SumBucketer(RowBucketer):
             stop = i + self.take_slots(round_up(self.n - 1 - i, 4), missing, &sums, &tags)
             while i < stop:
                 quads = run_pairs(
-                    &running, pairs[rows[i]], pairs[rows[i + 1]], pairs[rows[i + 2]], pairs[rows[i + 3]]
+                    &running, pairs[rows[i]], pairs[rows[i + 1]],
+                    pairs[rows[i + 2]], pairs[rows[i + 3]]
                 )
                 write_quads(sums, keep_where_changes(counts, order.keys + i), quads, classes)
                 store_tags(tags, order.keys + i, tag)
@@ -337,7 +342,9 @@ cdef class SumBucketer(RowBucketer):
             while i < stop:
                 quads = run_pairs(&running, halves[0], halves[2], halves[4], halves[6])
                 counts = run_pairs(&reached, halves[1], halves[3], halves[5], halves[7])
-                own = first_of_pairs(join_pairs(halves[1], halves[5]), join_pairs(halves[3], halves[7]))
+                own = first_of_pairs(
+                    join_pairs(halves[1], halves[5]), join_pairs(halves[3], halves[7])
+                )
                 write_quads(sums, keep_where_positive(counts.first, own), quads, classes)
                 for j in range(4):
                     tags[j], table[i + j] = tag + span.low + i + j, make_f64x4(0, 0, 0, 0)

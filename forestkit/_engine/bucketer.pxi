@@ -65,7 +65,9 @@ cdef class Bucketer:
             return node.threshold
         return midpoint(values[node.cut], values[node.next_code])
 
-    cdef void place_threshold(self, Node* node, uint32_t next_code, bint has_missing) noexcept nogil:
+    cdef void place_threshold(
+        self, Node* node, uint32_t next_code, bint has_missing
+    ) noexcept nogil:
         """Cut halfway between the best candidate's code and the next one that the node holds."""
         cdef const Feature* feature = &self.source.features[feature_of(node.best.tag)]
         cdef uint32_t code = <uint32_t>node.best.tag

@@ -132,7 +132,9 @@ cdef class Builder:
 
     cdef int split(self, size_t node_id) except -1 nogil:
         cdef Node* node = &self.nodes[node_id]
-        cdef int direction = self.monotone[feature_of(node.best.tag)] if self.monotone != NULL else 0
+        cdef int direction = (
+            self.monotone[feature_of(node.best.tag)] if self.monotone != NULL else 0
+        )
         cdef double middle = node.best.left_value / 2 + node.best.right_value / 2
         node.left = self.n_nodes
         cdef size_t n_left = self.bucketer.divide(node, node_id)
@@ -169,7 +171,8 @@ cdef class Builder:
         if not self.best_first:
             return last
         while child < self.n_ready:
-            child += child + 1 < self.n_ready and self.precedes(self.ready[child + 1], self.ready[child])
+            if child + 1 < self.n_ready and self.precedes(self.ready[child + 1], self.ready[child]):
+                child += 1
             if self.precedes(last, self.ready[child]):
                 break
             self.ready[at] = self.ready[child]
@@ -193,7 +196,7 @@ cdef class Builder:
                 node.weight = node.weight - leaf_cost if node.left else 0
 
     cdef int number_in_preorder(self) except -1 nogil:
-        """List the nodes in an order that growth has no say in. `parent` takes each one's number."""
+        """List the nodes in an order that growth has no say in. `parent` takes their numbers."""
         cdef size_t room = self.n_nodes // 2 + 1, n_splits = 0, n_leaves = 0, n_open = 1
         cdef Node* node
         self.splits = <Split*>self.draft_memory.reserve(room * (sizeof(Split) + 8 + 3 * 4))

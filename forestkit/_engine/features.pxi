@@ -71,7 +71,9 @@ cdef class Source:
         self.coded, self.exact, self.arena = coded, coded.exact, Arena()
         self.n_rows, self.n_features = len(coded.codes[0]), len(coded.codes)
         self.features = <Feature*>self.arena.take(self.n_features * sizeof(Feature))
-        for f, (codes, bounds, gaps) in enumerate(zip(coded.codes, coded.bounds, coded.has_missing)):
+        for f, (codes, bounds, gaps) in enumerate(
+            zip(coded.codes, coded.bounds, coded.has_missing)
+        ):
             self.features[f] = Feature(
                 cnp.PyArray_DATA(codes), <double*>cnp.PyArray_DATA(bounds), len(bounds),
                 cnp.PyArray_ITEMSIZE(codes), gaps,

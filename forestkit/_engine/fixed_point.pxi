@@ -72,7 +72,7 @@ cdef inline bint fits_packed(Integers magnitudes) noexcept nogil:
 
 
 cdef inline int exponent_of(double x) noexcept nogil:
-    """About log2(x). The factor keeps round numbers, which sums can miss by a bit, off the steps."""
+    """About log2(x). The factor keeps round numbers, which sums can just miss, off the steps."""
     cdef int exponent
     frexp(x * 1.0123, &exponent)
     return max(exponent, -700)
@@ -152,7 +152,8 @@ cdef class FixedPoint:
         cdef double[N_WITNESSES] descents, curvatures
         cdef size_t i
         for i in range(N_WITNESSES):
-            descents[i], curvatures[i] = self.descent[self.witnesses[i]], self.curvature[self.witnesses[i]]
+            descents[i] = self.descent[self.witnesses[i]]
+            curvatures[i] = self.curvature[self.witnesses[i]]
         self.units.step = common_step(descents, curvatures, N_WITNESSES)
         for i in range(N_WITNESSES):
             descents[i] -= self.units.step * curvatures[i]
@@ -193,13 +194,15 @@ cdef class FixedPoint:
                 less(absolute(descent), splat(MAX_DESCENT // SAFE_ROWS - 1))
                 & less(curvature, splat(MAX_CURVATURE // SAFE_ROWS - 1))
             )
-            row = (to_integer(descent) << DESCENT_SHIFT) + (to_integer(curvature) << CURVATURE_SHIFT)
+            row = to_integer(descent) << DESCENT_SHIFT
+            row += to_integer(curvature) << CURVATURE_SHIFT
             store_some(packed + i, stop - i, from_bits((row + 1) & light))
 
     cdef inline Integers heavy_row(self, size_t row) noexcept nogil:
         cdef f64v weight = splat(1 if self.weight == NULL else self.weight[row] * self.weight_scale)
         cdef f64v curvature = in_units(splat(self.curvature[row]), self.curvature_scale, weight)
         cdef f64v descent = in_units(
-            splat(self.descent[row] - self.curvature[row] * self.units.step), self.descent_scale, weight
+            splat(self.descent[row] - self.curvature[row] * self.units.step),
+            self.descent_scale, weight,
         )
         return Integers(1, lane_bits(to_integer(curvature), 0), lane_bits(to_integer(descent), 0))

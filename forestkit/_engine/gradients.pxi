@@ -25,7 +25,9 @@ cdef inline void store_output(
         descents += absolute4(g) * weights
         curvatures += h * weights
         signs += absolute4(h) - h
-    measures[0], measures[1], measures[2] = sum_lanes(descents), sum_lanes(curvatures), sum_lanes(signs)
+    measures[0] = sum_lanes(descents)
+    measures[1] = sum_lanes(curvatures)
+    measures[2] = sum_lanes(signs)
     for i in range(whole, n):
         descent_out[i], curvature_out[i] = -gradient[i], curvature[i * curvature_step]
         measures[0] += fabs(descent_out[i]) * (1 if weight == NULL else weight[i])
@@ -40,7 +42,7 @@ def store_gradients(
     """Copy a loss's results for the rows from `start` on, and measure them for each output.
 
     The measures are the weighted sums of |gradient| and of curvature, and a number that is
-    positive if a curvature is negative. Arrays are contiguous doubles; `curvature` may be a single number.
+    positive if a curvature is negative. `curvature` may be a single number.
     """
     cdef size_t n_outputs = cnp.PyArray_DIM(descents, 0), n_rows = cnp.PyArray_DIM(descents, 1), k
     cdef size_t n = cnp.PyArray_SIZE(gradient) // n_outputs

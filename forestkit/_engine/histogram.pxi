@@ -36,7 +36,8 @@ cdef inline Fields read_fields(const uint64_t* slots, size_t n_slots, bint packe
     if not packed:
         return Fields(first, as_bits(load(slots + n_slots)), as_bits(load(slots + 2 * n_slots)))
     return Fields(
-        first & counts, first >> CURVATURE_SHIFT & curvatures, (first >> DESCENT_SHIFT ^ sign) - sign
+        first & counts, first >> CURVATURE_SHIFT & curvatures,
+        (first >> DESCENT_SHIFT ^ sign) - sign
     )
 
 
@@ -51,16 +52,19 @@ cdef inline void combine(Histogram* whole, const Histogram* part, int64_t sign) 
     cdef size_t n_slots = whole.n_slots, i
     cdef bint was_packed = whole.is_packed, part_is_packed = part.is_packed
     cdef Fields a, b
-    whole.total, whole.magnitude = add_times(whole.total, part.total, sign), whole.magnitude + sign * part.magnitude
+    whole.total = add_times(whole.total, part.total, sign)
+    whole.magnitude += sign * part.magnitude
     cdef bint is_packed = can_pack(whole)
     whole.is_packed = is_packed
     if was_packed and part_is_packed and is_packed:
         for i from 0 <= i < n_slots by LANES:
             prefetch(others + i + 128)
-            store(slots + i, from_bits(as_bits(load(slots + i)) + with_sign(as_bits(load(others + i)), sign)))
+            a.count = as_bits(load(slots + i)) + with_sign(as_bits(load(others + i)), sign)
+            store(slots + i, from_bits(a.count))
         return
     for i from 0 <= i < n_slots by LANES:
-        a, b = read_fields(slots + i, n_slots, was_packed), read_fields(others + i, n_slots, part_is_packed)
+        a = read_fields(slots + i, n_slots, was_packed)
+        b = read_fields(others + i, n_slots, part_is_packed)
         a.count += with_sign(b.count, sign)
         a.curvature += with_sign(b.curvature, sign)
         a.descent += with_sign(b.descent, sign)
@@ -90,12 +94,16 @@ cdef void to_cuts(
     cdef f64v counts = splat(4503599627370496.0)
     cdef f64v curvatures = counts * (units.curvature / (1 << CURVATURE_SHIFT))
     cdef f64v descents = counts * units.descent + (MAX_DESCENT + 1) * units.descent
-    cdef uint64_t count_bits = MAX_COUNT, curvature_bits = <uint64_t>MAX_CURVATURE << CURVATURE_SHIFT
+    cdef uint64_t count_bits = MAX_COUNT
+    cdef uint64_t curvature_bits = <uint64_t>MAX_CURVATURE << CURVATURE_SHIFT
     cdef u64v packed
     if histogram.is_packed:
         for i from 0 <= i < n by LANES:
             packed = as_bits(load(slots + i))
-            store(sums + COUNT * CUT_STRIDE + i, from_bits(packed & count_bits | as_bits(counts)) - counts)
+            store(
+                sums + COUNT * CUT_STRIDE + i,
+                from_bits(packed & count_bits | as_bits(counts)) - counts,
+            )
             store(
                 sums + WEIGHT * CUT_STRIDE + i,
                 from_bits(packed & curvature_bits | as_bits(curvatures)) - curvatures,

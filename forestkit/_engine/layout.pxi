@@ -91,13 +91,14 @@ cdef class Layout:
             self.placements[f] = Placement(0, n, -1)
             n_codes[f] = n
             # In adds: its share of a column, less its entries in the lists, which are slower.
-            saving = min(1, 1.5 * math.log(n, most_codes)) - 2.0 * (n_sampled - counts[common]) / n_sampled
+            saving = min(1, 1.5 * math.log(n, most_codes))
+            saving -= 2.0 * (n_sampled - counts[common]) / n_sampled
             if saving > 0:
                 sparse[f], savings = common, savings + saving
         return n_codes, sparse if savings >= MIN_ADDS_SAVED else {}
 
     cdef int place(self, list columns, dict sparse) except -1:
-        """A feature alone in its column is summed there; the others have cells after the columns."""
+        """A feature alone in its column is summed there; the others get cells of their own."""
         cdef uint32_t* members = <uint32_t*>self.arena.take(4 * self.source.n_features)
         cdef size_t f = 0
         self.n_columns, self.n_cells = len(columns), len(columns) * DENSE_STRIDE
@@ -119,7 +120,8 @@ cdef class Layout:
         return 0
 
     cdef void transpose_tile(self, size_t tile) noexcept nogil:
-        cdef size_t start = tile * LAYOUT_TILE, n = min(<size_t>LAYOUT_TILE, self.source.n_rows - start)
+        cdef size_t start = tile * LAYOUT_TILE
+        cdef size_t n = min(<size_t>LAYOUT_TILE, self.source.n_rows - start)
         cdef size_t row_bytes = self.row_bytes, j, k, f, i
         cdef uint8_t[LAYOUT_TILE] numbers
         cdef uint8_t* dense = self.dense + start * row_bytes
@@ -129,7 +131,9 @@ cdef class Layout:
             memset(numbers, 0, n)
             for k in range(self.columns[j].n_features):
                 f = self.columns[j].features[k]
-                codes, radix = <uint8_t*>self.source.features[f].codes + start, self.placements[f].n_codes
+                codes, radix = (
+                    <uint8_t*>self.source.features[f].codes + start, self.placements[f].n_codes
+                )
                 for i in range(n):
                     numbers[i] = numbers[i] * radix + codes[i]
             for i in range(n):
@@ -153,7 +157,9 @@ cdef class Layout:
             for f in range(self.first_feature, self.stop_feature):
                 codes, placement = <uint8_t*>self.source.features[f].codes, self.placements[f]
                 n_found = 0
-                for row in range(start, min(start + LAYOUT_TILE, n_rows) if placement.common_code >= 0 else 0):
+                for row in range(
+                    start, min(start + LAYOUT_TILE, n_rows) if placement.common_code >= 0 else 0
+                ):
                     found[n_found] = row
                     n_found += codes[row] != placement.common_code
                 for i in range(n_found):

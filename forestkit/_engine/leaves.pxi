@@ -42,7 +42,7 @@ cdef class Stepper:
     def __init__(
         self, Builder builder, Scorer step, double learning_rate, weight, Team team, size_t n_tasks
     ):
-        """`step.value` turns a leaf's sums into its step. Passes over the rows are cut in `n_tasks`."""
+        """`step.value` turns a leaf's sums into its step. Passes over rows take `n_tasks`."""
         self.builder, self.step, self.learning_rate = builder, step, learning_rate
         self.team, self.n_tasks = team, n_tasks
         self.weight_array, self.weight = weight, <double*>address(weight, np.float64)
@@ -101,7 +101,9 @@ cdef class Stepper:
                 total += self.tallies[chunk * self.tallies_per_chunk() + leaf]
             self.leaf_weights[leaf] = pair_lane(total, 0)
             self.leaf_weights[stride + leaf] = pair_lane(total, 1)
-        cdef fk_sums sums = fk_sums(n_leaves, 1, stride, self.leaf_weights, self.leaf_weights + stride)
+        cdef fk_sums sums = fk_sums(
+            n_leaves, 1, stride, self.leaf_weights, self.leaf_weights + stride
+        )
         self.step.value(&sums, self.values)
         for leaf in range(n_leaves):
             if self.leaf_weights[leaf] == 0 and not isfinite(self.values[leaf]):
@@ -122,7 +124,9 @@ cdef class Stepper:
         cdef f64x2 row
         cdef size_t i
         memset(tallies, 0, self.tallies_per_chunk() * sizeof(f64x2))
-        for i in range(self.n_rows * chunk // self.n_chunks, self.n_rows * (chunk + 1) // self.n_chunks):
+        for i in range(
+            self.n_rows * chunk // self.n_chunks, self.n_rows * (chunk + 1) // self.n_chunks
+        ):
             row = make_f64x2(curvature[i], descent[i])
             if weight != NULL:
                 row *= weight[i]
@@ -139,7 +143,9 @@ cdef class Stepper:
             if not isfinite(self.values[leaf] * self.learning_rate):
                 return False
             node = &self.builder.nodes[self.builder.leaf_ids[leaf]]
-            self.values[leaf] = min(max(self.values[leaf], node.lower), node.upper) * self.learning_rate
+            self.values[leaf] = (
+                min(max(self.values[leaf], node.lower), node.upper) * self.learning_rate
+            )
         memcpy(self.values + self.n_leaves, self.values, 8 * self.n_leaves)
         return True
 
@@ -148,7 +154,9 @@ cdef class Stepper:
         cdef const double* values = self.values
         cdef double* raw = self.raw
         cdef size_t i
-        for i in range(self.n_rows * task // self.n_tasks, self.n_rows * (task + 1) // self.n_tasks):
+        for i in range(
+            self.n_rows * task // self.n_tasks, self.n_rows * (task + 1) // self.n_tasks
+        ):
             raw[i] += values[leaf_of_row[i]]
 
 

@@ -130,7 +130,9 @@ cdef class RowSet:
         for i in range(n):
             rows[i] = first + i
         if active != NULL:
-            n_active = partition_rows(active, 0, 0, Sorted(NULL, rows), n, Sorted(NULL, self.spare), False)
+            n_active = partition_rows(
+                active, 0, 0, Sorted(NULL, rows), n, Sorted(NULL, self.spare), False
+            )
         self.spans[0], self.spans[1] = Span(0, n_active), Span(n_active, n)
         return 0
 
@@ -142,7 +144,9 @@ cdef class RowSet:
         cdef size_t kind, n
         cdef Span span
         if 2 * (<size_t>cut.left_id + 2) * sizeof(Span) > self.span_memory.n_bytes:
-            self.spans = <Span*>self.span_memory.reserve(2 * (<size_t>cut.left_id + 2) * sizeof(Span))
+            self.spans = <Span*>self.span_memory.reserve(
+                2 * (<size_t>cut.left_id + 2) * sizeof(Span)
+            )
         for kind in range(self.n_kinds):
             span = self.spans[2 * <size_t>cut.node_id + kind]
             rows, n = Sorted(NULL, self.rows + span.start), span.stop - span.start

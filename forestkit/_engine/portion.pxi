@@ -38,7 +38,9 @@ cdef class Plan:
         self.first_slots = <size_t*>self.arena.take(8 * source.n_features)
         n_codes = np.array([count_codes(&source.features[f]) for f in range(source.n_features)])
         node_rows = 2 * source.n_rows // most_leaves(limits, source.n_rows)
-        costs = n_codes if self.by_rows else n_codes + np.minimum(np.log2(n_codes), 5) * node_rows / 20
+        costs = (
+            n_codes if self.by_rows else n_codes + np.minimum(np.log2(n_codes), 5) * node_rows / 20
+        )
         shares = costs.sum() * np.arange(self.n_workers + 1) / self.n_workers
         starts = (costs.cumsum() - costs / 2).searchsorted(shares).tolist()
         starts[self.n_workers] = source.n_features
@@ -64,7 +66,9 @@ cdef class Plan:
         portion[0] = Portion(
             first, stop, self.block_bytes, n_slots, <uint64_t*>self.arena.take(8 * n_slots)
         )
-        self.block_bytes += round_up(sizeof(Histogram) + 8 * HISTOGRAM_WIDTH * n_slots, 2 * CACHE_LINE)
+        self.block_bytes += round_up(
+            sizeof(Histogram) + 8 * HISTOGRAM_WIDTH * n_slots, 2 * CACHE_LINE
+        )
         for f in range(first, stop):
             for code in range(count_codes(&self.source.features[f])):
                 portion.tags[self.first_slots[f] + code] = make_tag(f, code)

@@ -1,9 +1,9 @@
 # The one scan. It alone knows minimum sizes, the direction of missing values, constraints and ties.
 #
-# Bucketers offer running sums, one slot for each cut, of any number of features in a row. A compiled
-# criterion scores them where they lie, a block at a time, and only a block that might hold a new
-# best is checked against the limits. A NumPy criterion is costly to call, so the allowed cuts of
-# many nodes first gather in a backlog.
+# Bucketers offer running sums, one slot for each cut, of any number of features in a row. A
+# compiled criterion scores them where they lie, a block at a time, and only a block that might hold
+# a new best is checked against the limits. A NumPy criterion is costly to call, so the allowed cuts
+# of many nodes first gather in a backlog.
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from forestkit.criteria.kernel cimport FK_IGNORES_RIGHT, FK_PADDING, fk_sums
 
 cdef enum:
     BLOCK = 256
-    CUT_STRIDE = BLOCK + 8  # an odd number of cache lines, so that quantities do not compete for sets
+    CUT_STRIDE = BLOCK + 8  # an odd number of cache lines, so that rows do not compete for sets
 
 # For an ordered criterion, these stand in place of the statistics.
 cdef enum:
@@ -201,7 +201,10 @@ cdef class Scan:
                     <double*>backlog.left + at,
                     compress(load(block.left + q * block.left_stride + i), kept),
                 )
-                store(<double*>backlog.right + at, compress(load(block.right + q * self.stride + i), kept))
+                store(
+                    <double*>backlog.right + at,
+                    compress(load(block.right + q * self.stride + i), kept),
+                )
             backlog.n += popcount(kept)
         if backlog.n > first:
             self.stretches[self.n_stretches] = Stretch(self.current.node, self.current.best, first)
@@ -242,7 +245,9 @@ cdef class Scan:
         return 0
 
     cdef int evaluate(self, const Block* block) except -1 nogil:
-        cdef fk_sums left = view(block.left, block.n, block.left_stride, FIRST_STATISTIC, self.width)
+        cdef fk_sums left = view(
+            block.left, block.n, block.left_stride, FIRST_STATISTIC, self.width
+        )
         cdef fk_sums right = view(block.right, block.n, self.stride, FIRST_STATISTIC, self.width)
         self.scorer.value(&left, block.left_values)
         return self.scorer.value(&right, block.right_values)
@@ -251,13 +256,15 @@ cdef class Scan:
         if self.current.best.gain < 0:
             return True
         cdef f64v least = splat(least_tying_gain(self.current.best.gain))
-        cdef f64v least_count = splat(block.least_count), most_count = splat(block.most_count), count
+        cdef f64v least_count = splat(block.least_count), most_count = splat(block.most_count)
+        cdef f64v count
         cdef u64v all_lose = at_most(least, least)
         cdef size_t i
         for i from 0 <= i < block.n by LANES:
             count = load(block.counts + i)
             all_lose &= (
-                less(load(block.gains + i), least) | less(count, least_count) | less(most_count, count)
+                less(load(block.gains + i), least)
+                | less(count, least_count) | less(most_count, count)
             )
         return mask_bits(all_lose) != first_lanes(LANES)
 

@@ -6,6 +6,8 @@
 
 import numpy as np
 
+from forestkit._engine.records import SPLIT
+
 cimport cython
 cimport numpy as cnp
 from libc.stdint cimport uint8_t, uint32_t, uintptr_t
@@ -59,7 +61,7 @@ cdef class Sweep:
     cdef size_t n_bands, n_trees
 
     def __init__(self, list trees):
-        splits = np.concatenate([tree.splits.view(np.uint8) for tree in trees]).view(trees[0].splits.dtype)
+        splits = np.frombuffer(b"".join([tree.splits.tobytes() for tree in trees]), SPLIT)
         # A complex number sorts by its real part first.
         keys = splits["feature"].astype(np.complex128)
         keys.imag = splits["threshold"]
@@ -161,7 +163,9 @@ cdef class Sweep:
                     memset(planes + (LEAF_PLANES + t - first) * SWEPT_ROWS, 0, SWEPT_ROWS)
             for s in range(self.first_steps[first], self.first_steps[stop]):
                 take_step(steps[s], planes, planes + steps[s].result)
-            add_leaves(trees + first, stop - first, planes + LEAF_PLANES * SWEPT_ROWS, n, scores, n_outputs)
+            add_leaves(
+                trees + first, stop - first, planes + LEAF_PLANES * SWEPT_ROWS, n, scores, n_outputs
+            )
 
 
 cdef inline void add_leaves(

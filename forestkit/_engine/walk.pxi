@@ -51,12 +51,16 @@ cdef inline void advance(
             (<u32x8*>&walks.splits[n_kept])[0] = pick(
                 (<u32x8*>&walks.splits[i])[0] + children, SET_LANES[kept]
             )
-            (<u32x8*>&walks.numbers[n_kept])[0] = pick((<u32x8*>&walks.numbers[i])[0], SET_LANES[kept])
+            (<u32x8*>&walks.numbers[n_kept])[0] = pick(
+                (<u32x8*>&walks.numbers[i])[0], SET_LANES[kept]
+            )
             n_kept += popcount(kept)
         n = n_kept
 
 
-cdef void walk(const TreeView* trees, size_t n_trees, const Matrix* X, uint32_t* leaves) noexcept nogil:
+cdef void walk(
+    const TreeView* trees, size_t n_trees, const Matrix* X, uint32_t* leaves
+) noexcept nogil:
     """Write the leaf of row i in tree t to leaves[t * n_rows + i]; WALK_LANES of them at most."""
     cdef Walks walks
     cdef size_t n_rows = X.n_rows, n = 0, t, i, number

@@ -64,7 +64,9 @@ cdef class Worker:
         self.plan, self.index, self.portion = plan, index, plan.portions[index]
         self.arena, self.fixed_point = Arena(), fixed_point
         cdef size_t n_shards = plan.n_workers if plan.by_rows else 1, shard = index % n_shards
-        self.row_set = RowSet(plan.source, n_rows * shard // n_shards, n_rows * (shard + 1) // n_shards)
+        self.row_set = RowSet(
+            plan.source, n_rows * shard // n_shards, n_rows * (shard + 1) // n_shards
+        )
         self.accumulator = Accumulator(plan.layouts[index], fixed_point)
         self.feature_draw = FeatureDraw(plan.source.n_features, limits)
         self.scan = Scan(scorer, limits, HISTOGRAM_WIDTH)
@@ -130,10 +132,14 @@ cdef class Worker:
         for side in range(2):
             for other in range(self.plan.n_workers if self.plan.by_rows else 0):
                 if assignments[side].method == ADD_UP and other != self.index:
-                    combine(self.own(assignments[side].block), self.own(self.partial(other, side)), 1)
+                    combine(
+                        self.own(assignments[side].block), self.own(self.partial(other, side)), 1
+                    )
         for side in range(2):
             if assignments[side].method == SUBTRACT:
-                combine(self.own(assignments[side].block), self.own(assignments[1 - side].block), -1)
+                combine(
+                    self.own(assignments[side].block), self.own(assignments[1 - side].block), -1
+                )
         for side in range(2):
             self.findings[side].best.gain = -1
             if assignments[side].method != SKIP and order.nodes[assignments[side].node_id].wanted:

@@ -123,7 +123,10 @@ cdef class Team:
         self.perform(0)
         for i in range(1, n_invited):
             member = &self.members[i]
-            if atomic_load(&member.state) == INVITED and atomic_replace(&member.state, INVITED, IDLE):
+            if (
+                atomic_load(&member.state) == INVITED
+                and atomic_replace(&member.state, INVITED, IDLE)
+            ):
                 self.perform(i)
         for i in range(1, n_invited):
             self.wait(0, i, IDLE)

@@ -37,7 +37,9 @@ cdef inline f64v vector_sigmoid(f64v x) noexcept nogil:
 
 cdef inline f64v vector_log(f64v x) noexcept nogil:
     """Within a few units in the last place, for positive normal x; finite at zero."""
-    cdef u64v biased = (as_bits(x) + (as_bits(splat(1.0)) - as_bits(splat(0.7081067811865476)))) >> 52
+    cdef u64v biased = (
+        (as_bits(x) + (as_bits(splat(1.0)) - as_bits(splat(0.7071067811865476)))) >> 52
+    )
     cdef f64v mantissa = from_bits(as_bits(x) - ((biased - 1023) << 52))
     # log(m) = 2 artanh(s), whose series converges fast for m within a factor sqrt(2) of one.
     cdef f64v s = (mantissa - 1.0) / (mantissa + 1.0)

@@ -23,7 +23,9 @@ cdef cnp.ndarray copy_in(const double* source, size_t n_rows, size_t n, size_t s
     cdef cnp.ndarray array = np.empty((n_rows, n))
     cdef size_t row
     for row in range(n_rows):
-        memcpy(<double*>cnp.PyArray_DATA(array) + row * n, source + row * stride, n * sizeof(double))
+        memcpy(
+            <double*>cnp.PyArray_DATA(array) + row * n, source + row * stride, n * sizeof(double)
+        )
     return array
 
 
@@ -82,7 +84,9 @@ cdef int describe(
 ) except -1 with gil:
     criterion = <object>plugin
     copy_out(criterion, "node_value", criterion.node_value(*as_rows(node)), n_values, values)
-    return copy_out(criterion, "node_impurity", criterion.node_impurity(*as_rows(node)), 1, impurity)
+    return copy_out(
+        criterion, "node_impurity", criterion.node_impurity(*as_rows(node)), 1, impurity
+    )
 
 
 cdef fk_criterion adapter

@@ -96,7 +96,9 @@ cdef int poisson_gain(
 cdef inline int mean(const fk_sums* groups, size_t s, double l2, double* values) noexcept nogil:
     cdef size_t i
     for i from 0 <= i < groups.n by LANES:
-        store(values + i, load(groups.sums + s * groups.stride + i) / (load(groups.weight + i) + l2))
+        store(
+            values + i, load(groups.sums + s * groups.stride + i) / (load(groups.weight + i) + l2)
+        )
     return 0
 
 

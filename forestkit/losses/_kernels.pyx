@@ -67,7 +67,9 @@ cdef inline void exp_parts(
     cdef size_t i
     cdef Ratio ratio
     for i from 0 <= i < n by LANES:
-        ratio = exp_ratio(load_some(x + i, n - i, 0) - (splat(0) if shifts == NULL else load(shifts + i)))
+        ratio = exp_ratio(
+            load_some(x + i, n - i, 0) - (splat(0) if shifts == NULL else load(shifts + i))
+        )
         store(above + i, ratio.above)
         store(below + i, ratio.below)
 
@@ -159,7 +161,9 @@ def log_loss_gradient(y, raw):
         for start from 0 <= start < n_rows by TILE:
             n = min(n_rows - start, <size_t>TILE)
             if n_classes:
-                multiclass_gradients(labels + start, x + start, n_classes, n_rows, n, g + start, h + start)
+                multiclass_gradients(
+                    labels + start, x + start, n_classes, n_rows, n, g + start, h + start
+                )
             else:
                 binary_gradients(labels + start, x + start, n, g + start, h + start)
     return gradient, curvature

@@ -60,7 +60,9 @@ def _zero_slopes(
             np.where(bounded, (low + high) / 2 - at, reach),
         )
         solved = (np.abs(slope) <= _TOLERANCE * scale) & np.isfinite(scale)
-        stuck = np.abs(step) <= np.spacing(np.abs(at))
+        stuck = np.fmin(np.abs(step), np.where(newton, np.abs(newton), np.inf)) <= 2 * np.spacing(
+            np.abs(at)
+        )
         # A slope and a curvature that fade together have no root ahead, as for a class alone.
         faded = (np.abs(slope) < _FADED * np.add.reduceat(weight[rows], starts)) & (
             np.abs(newton) > 1e-3

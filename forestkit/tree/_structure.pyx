@@ -14,7 +14,9 @@ cdef enum:
     MISSING_GOES_LEFT = 4
 
 
-def add_up(const Split[::1] splits, const double[:, ::1] at_leaves, const double[::1] at_splits=None):
+def add_up(
+    const Split[::1] splits, const double[:, ::1] at_leaves, const double[::1] at_splits=None
+):
     """For each split, the sum over its leaves and over its splits, itself included."""
     cdef double[:, ::1] totals = np.zeros((len(at_leaves), len(splits)))
     cdef Py_ssize_t k, i, side, child
@@ -32,7 +34,8 @@ def add_up(const Split[::1] splits, const double[:, ::1] at_leaves, const double
 def locate(const Split[::1] splits):
     """Each node's place in the preorder of all nodes, and its depth: splits first, then leaves."""
     cdef Py_ssize_t n = len(splits), i, side, child, node
-    cdef Py_ssize_t[::1] places = np.zeros(2 * n + 1, np.intp), depths = np.zeros(2 * n + 1, np.intp)
+    cdef Py_ssize_t[::1] places = np.zeros(2 * n + 1, np.intp)
+    cdef Py_ssize_t[::1] depths = np.zeros(2 * n + 1, np.intp)
     cdef Py_ssize_t n_left_splits
     for i in range(n):
         for side in range(2):
@@ -103,7 +106,9 @@ def distinct_rows(const double[:, :] matrix):
                 memcpy(&bits, &matrix[i, k], 8)
                 digest += (bits ^ bits >> 32) * (2 * k * k + 2 * k + 1)
             slot = digest * 0x9E3779B97F4A7C15ULL >> 32 & mask
-            while table[slot] and memcmp(&rows[table[slot] - 1, 0], &rows[n_distinct, 0], 8 * width):
+            while (
+                table[slot] and memcmp(&rows[table[slot] - 1, 0], &rows[n_distinct, 0], 8 * width)
+            ):
                 slot = (slot + 1) & mask
             if not table[slot]:
                 n_distinct += 1
