@@ -24,7 +24,7 @@ lint: $(VENV)/installed
 
 # The tests under the address and undefined-behaviour sanitizers. Needs GCC on Linux.
 sanitize: $(VENV)/installed
-	$(BIN)/pip install -q Cython setuptools
+	$(BIN)/pip install -q Cython 'setuptools>=77'
 	FORESTKIT_SANITIZE=1 \
 	FORESTKIT_BUILD_ISAS=$$($(BIN)/python -c 'import forestkit; print(forestkit.instruction_set)') \
 		$(BIN)/python setup.py -q build --build-base $(SANITIZED) --build-lib $(SANITIZED)/lib

@@ -34,7 +34,8 @@ cdef inline void score_variance(
         for s in range(n_statistics):
             contrast = load(sums + s * stride + i) * both - weight * totals[s * node_stride]
             squares = squares + contrast * contrast if s else contrast * contrast
-        squares /= maximum(weight * (both - weight) * both, splat(DBL_MIN))
+        # The right side keeps its penalty, even where a vast weight has rounded that away.
+        squares /= maximum(weight * maximum(both - weight, splat(l2)) * both, splat(DBL_MIN))
         store(gains + i, squares - penalty)
 
 
