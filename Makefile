@@ -5,9 +5,10 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 SOURCES := setup.py pyproject.toml \
 	$(shell find forestkit -name '*.pyx' -o -name '*.px[di]' -o -name '*.h')
+PLUGINS := $(dir $(wildcard plugins/*/pyproject.toml))
 SANITIZED := $(abspath build/sanitized)
 
-.PHONY: demo test lint sanitize test-install race clean
+.PHONY: demo test test-plugins lint sanitize test-install race clean
 
 demo: $(VENV)/installed
 	$(BIN)/python examples/demo.py
@@ -15,16 +16,20 @@ demo: $(VENV)/installed
 test: $(VENV)/installed
 	$(BIN)/python -m pytest
 
+test-plugins: $(VENV)/installed
+	$(BIN)/pip install -q --no-build-isolation $(addprefix ./,$(PLUGINS))
+	for plugin in $(PLUGINS); do $(BIN)/pytest -q $$plugin/tests || exit; done
+
 lint: $(VENV)/installed
 	$(BIN)/pip install -q cython-lint mypy ruff
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	git ls-files '*.pyx' '*.pxd' '*.pxi' | xargs $(BIN)/cython-lint
+	git ls-files '*.pyx' '*.pxd' '*.pxi' | PATH="$(BIN):$$PATH" xargs cython-lint
 	$(BIN)/mypy
+	$(BIN)/mypy $(wildcard plugins/*/forestkit_*/ plugins/*/src/forestkit_*/)
 
 # The tests under the address and undefined-behaviour sanitizers. Needs GCC on Linux.
 sanitize: $(VENV)/installed
-	$(BIN)/pip install -q Cython 'setuptools>=77'
 	FORESTKIT_SANITIZE=1 \
 	FORESTKIT_BUILD_ISAS=$$($(BIN)/python -c 'import forestkit; print(forestkit.instruction_set)') \
 		$(BIN)/python setup.py -q build --build-base $(SANITIZED) --build-lib $(SANITIZED)/lib

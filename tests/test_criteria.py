@@ -112,7 +112,7 @@ def test_a_gain_of_minus_infinity_vetoes():
 def test_leaves_may_predict_a_vector():
     class Moments(criteria.SquaredError):
         def value(self, nodes):
-            return np.stack([nodes.means[2], self.impurity(nodes.means)])
+            return np.stack([nodes.means[-1], self.impurity(nodes.means)])
 
     X, y = [[0], [0], [1], [1]], [1, 3, 10, 20]
     model = fk.DecisionTreeRegressor(criterion=Moments()).fit(X, y)
@@ -271,3 +271,11 @@ def test_newton_takes_the_boosters_penalty_unless_it_has_its_own():
     assert_same_trees(inherited, small(kind, criterion=criteria.Newton(30.0)).fit(X, y))
     assert shared.l2_regularization is None
     assert trees_of(inherited)[0].gain[0] < trees_of(small(kind).fit(X, y))[0].gain[0]
+
+
+def test_a_criterion_that_predicts_nothing_is_an_error():
+    class Mute(criteria.SquaredError):
+        predicted = slice(9, 10)
+
+    with pytest.raises(fk.PluginError, match=r"Mute.*no value"):
+        fk.DecisionTreeRegressor(criterion=Mute()).fit([[0.0], [1.0]], [0.0, 1.0])

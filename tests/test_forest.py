@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import accuracy_score, r2_score
 from support import CLASSIFIERS, FORESTS, assert_same_trees, data_for, each, output, small, trees_of
 
+import forestkit
 import forestkit as fk
 
 CLASSIFIER, REGRESSOR = FORESTS[:2]
@@ -134,3 +135,12 @@ def test_editing_the_members_changes_the_predictions():
 def test_verbose_prints_a_line_for_each_tree(capsys):
     small(REGRESSOR, verbose=1, n_jobs=1).fit(*data_for(REGRESSOR))
     assert len(capsys.readouterr().out.splitlines()) == 8
+
+
+@pytest.mark.parametrize(("edit", "message"), [("foreign", "classes_"), ("empty", "empty")])
+def test_trees_that_do_not_belong_are_refused(edit, message):
+    X, y = np.arange(8.0)[:, None], np.arange(8) % 2
+    forest, other = (forestkit.RandomForestClassifier(2).fit(X, y + shift) for shift in (0, 5))
+    forest.estimators_ = forest.estimators_ + other.estimators_ if edit == "foreign" else []
+    with pytest.raises(ValueError, match=message):
+        forest.predict(X)

@@ -246,3 +246,12 @@ def test_mistakes_get_clear_errors(mistake, n_jobs):
 def test_senseless_pairings_are_refused_by_name(kind, loss, message):
     with pytest.raises(ValueError, match=message):
         small(kind, loss=loss).fit(*data_for(kind))
+
+
+def test_a_loss_without_curvature_steps_by_the_mean_gradient():
+    class Median(losses.PointwiseLoss):
+        def gradient(self, y, raw):
+            return np.sign(raw - y), 0.0
+
+    X = np.random.default_rng(0).normal(size=(1000, 2))
+    assert REGRESSOR(loss=Median(), n_estimators=50).fit(X, X[:, 0]).score(X, X[:, 0]) > 0.95

@@ -1,6 +1,7 @@
 """Checks of what the user passed, and its conversion to the arrays that the engine reads."""
 
 from collections.abc import Collection
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -23,18 +24,25 @@ _LARGEST_TARGET = 1e70
 _FEATURES: dict[str, Any] = {"dtype": [np.float64, np.float32], "ensure_all_finite": False}
 
 
+def _validated(estimator: BaseEstimator, *data: ArrayLike, **options: bool) -> Any:
+    try:
+        return validate_data(estimator, *data, **options, **_FEATURES)
+    except ValueError as error:
+        if "could not convert" not in str(error):
+            raise
+        raise ValueError(f"X must hold numbers only: {error}") from error
+
+
 def check_features(estimator: BaseEstimator, X: ArrayLike) -> Array:
     """Check X against the features of the fit."""
-    return np.require(
-        validate_data(estimator, X, reset=False, **_FEATURES), requirements=["A", "E"]
-    )
+    return np.require(_validated(estimator, X, reset=False), requirements=["A", "E"])
 
 
 def check_training_data(
     estimator: BaseEstimator, X: ArrayLike, y: ArrayLike, multi_output: bool
 ) -> tuple[Array, Array]:
     """Record the features on the estimator. y comes back with one row for each output."""
-    features, target = validate_data(estimator, X, y, multi_output=multi_output, **_FEATURES)
+    features, target = _validated(estimator, X, y, multi_output=multi_output)
     if len(features) > MAX_ROWS:
         raise ValueError(f"X has {len(features):,} rows, and the limit is {MAX_ROWS:,}.")
     if not isinstance(target, np.ndarray):
@@ -95,6 +103,11 @@ def weigh_classes(
     by_output = class_weight if isinstance(class_weight, list) else [class_weight]
     if isinstance(class_weight, str):
         by_output *= len(classes)
+    elif not all(
+        isinstance(rule, dict) and all(isinstance(factor, Real) for factor in rule.values())
+        for rule in by_output
+    ):
+        raise ValueError(f"class_weight must map classes to numbers, got {class_weight!r}.")
     if len(by_output) != len(classes):
         raise ValueError(f"class_weight needs one dict for each of y's {len(classes)} outputs.")
     weight = np.ones(codes.shape[1])

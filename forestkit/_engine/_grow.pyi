@@ -46,7 +46,13 @@ class OrderedBucketer(RowBucketer): ...
 
 class HistogramBucketer(Bucketer):
     def __init__(
-        self, plan: Plan, scorer: Scorer, limits: Limits, weight: Floats | None, team: Team
+        self,
+        plan: Plan,
+        scorer: Scorer,
+        limits: Limits,
+        weight: Floats | None,
+        needs_curvature: bool,
+        team: Team,
     ) -> None: ...
     def load(
         self, descent: Floats, curvature: Floats, mean_descent: float, mean_curvature: float

@@ -23,7 +23,8 @@ cdef class HistogramBucketer(Bucketer):
     cdef Crew* crew
     cdef double[2] mean_magnitudes
 
-    def __init__(self, Plan plan, Scorer scorer, limits, weight, Team team):
+    def __init__(self, Plan plan, Scorer scorer, limits, weight, bint needs_curvature, Team team):
+        """Unless `needs_curvature`, as under a penalty, a side of a split may have none."""
         super().__init__(plan.source, scorer, limits)
         cdef size_t n_workers = plan.n_workers, i
         cdef char* partials = <char*>self.arena.take(
@@ -39,6 +40,7 @@ cdef class HistogramBucketer(Bucketer):
         for i in range(n_workers):
             self.crew.workers[i] = <void*>self.workers[i]
             (<Worker>self.workers[i]).partials = partials
+            (<Worker>self.workers[i]).scan.min_weight *= needs_curvature
 
     def load(self, descent, curvature, double mean_descent, double mean_curvature):
         """Set the next tree's unweighted statistics, and their weighted mean magnitudes."""

@@ -24,8 +24,9 @@ cdef class OrderedBucketer(RowBucketer):
         cdef size_t stride = source.n_rows + FK_PADDING, output
         cdef void* scratch = self.arena.take(scorer.table.scratch_per_row * stride)
         cdef double* rows
+        row = statistics.values.any(axis=0).argmax()  # weightless rows have no statistics
         first_output = statistics.values[:statistics.starts[1]]
-        self.n_values = np.size(scorer.criterion.node_value(first_output[:, :1], np.ones(1)))
+        self.n_values = np.size(scorer.criterion.node_value(first_output[:, [row]], np.ones(1)))
         self.description_memory, self.width = Growable(), ORDERED_WIDTH
         self.views = <fk_rows*>self.arena.take(self.n_outputs * sizeof(fk_rows))
         for output, n_statistics in enumerate(np.diff(statistics.starts).tolist()):

@@ -109,7 +109,7 @@ cdef class SumBucketer(RowBucketer):
         self.entries = <Entry*>self.arena.take(sizeof(Entry) * self.n_entries * n_rows)
         self.weights = <double*>self.arena.take(8 * n_rows)
         self.position_of_row = <uint32_t*>self.arena.take(4 * n_rows)
-        self.table = <double*>self.arena.take(8 * TABLE_DOUBLES + 4 * sizeof(f64x4))
+        self.table = <double*>self.arena.take(8 * (TABLE_DOUBLES + self.full_width + 16))
         self.running = <double*>self.arena.take(8 * self.full_width)
         self.missing = <double*>self.arena.take(8 * self.full_width)
 

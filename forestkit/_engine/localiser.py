@@ -16,8 +16,10 @@ class Localiser:
         self.criterion = criterion
         n_rows = statistics.values.shape[1]
         self.begin(statistics, np.ones(n_rows))
+        # Weightless rows have no statistics.
+        row = [int(statistics.values.any(axis=0).argmax())]
         probes = [
-            self._localise(part[:, :1], np.ones(1), np.zeros(1, np.intp)) for part in self.parts
+            self._localise(part[:, row], np.ones(1), np.zeros(1, np.intp)) for part in self.parts
         ]
         starts = np.cumsum([0, *(len(local) for _, local in probes)], dtype=np.int32)
         self.local = Statistics(starts, np.zeros((starts[-1], n_rows)))

@@ -82,7 +82,8 @@ cdef class Scorer:
     cdef int reject_gain(self) except -1 with gil:
         raise PluginError(
             f"{self.criterion!r} gave a gain of NaN or +inf. If y or sample_weight is of extreme "
-            "size, rescale it; to veto a split, a criterion returns -inf."
+            "size, rescale it; if boosting diverged, lower learning_rate. To veto a split, a "
+            "criterion returns -inf."
         )
 
     cdef inline int gain(

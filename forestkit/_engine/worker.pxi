@@ -70,9 +70,6 @@ cdef class Worker:
         self.accumulator = Accumulator(plan.layouts[index], fixed_point)
         self.feature_draw = FeatureDraw(plan.source.n_features, limits)
         self.scan = Scan(scorer, limits, HISTOGRAM_WIDTH)
-        if getattr(scorer.criterion, "l2_regularization", 0):
-            # Under a penalty, even a side without curvature takes a finite step.
-            self.scan.min_weight = 0
         self.findings = <Finding*>self.arena.take(2 * sizeof(Finding))
         self.sums = <double*>self.arena.take(8 * (8 + HISTOGRAM_WIDTH * CUT_STRIDE)) + 8
         self.dealt = <uint8_t*>self.arena.take(plan.source.n_features)

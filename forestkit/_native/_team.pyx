@@ -194,6 +194,6 @@ cdef class Team:
     cdef void wake(self, size_t member) noexcept nogil:
         cdef Member* sleeper = &self.members[member]
         if atomic_load(&sleeper.asleep) and atomic_exchange(&sleeper.asleep, 0):
-            # Taking the lock first makes sure that it is never released twice.
+            # An alarm that nobody heard may still be set: clear it first.
             PyThread_acquire_lock_timed(sleeper.alarm, 0, 0)
             PyThread_release_lock(sleeper.alarm)

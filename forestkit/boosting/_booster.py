@@ -19,6 +19,7 @@ from forestkit._parameters import (
     Rules,
     between,
     integer,
+    one_of,
     share,
 )
 from forestkit._plugin import Columns, check_task
@@ -43,7 +44,7 @@ class Booster(TreeModel):
         **ENSEMBLE_RULES,
         "learning_rate": [POSITIVE],
         "subsample": [between(0, 1, "(]")],
-        "l2_regularization": [NON_NEGATIVE],
+        "l2_regularization": [NON_NEGATIVE, one_of("auto")],
         "max_bins": [NONE, integer(2)],
         "early_stopping": [BOOLEAN],
         "validation_fraction": [share("()"), integer(1)],
@@ -55,7 +56,7 @@ class Booster(TreeModel):
     n_estimators: int
     learning_rate: float
     subsample: float
-    l2_regularization: float
+    l2_regularization: float | str
     max_bins: int | None
     early_stopping: bool
     validation_fraction: float
@@ -118,6 +119,12 @@ class Booster(TreeModel):
             raise ValueError(f"The link of the loss {loss!r} must be one of {list(INVERSE_LINKS)}.")
         return loss
 
+    def _penalty(self, weight: Floats | None) -> float:
+        if not isinstance(self.l2_regularization, str):
+            return self.l2_regularization
+        # Weights that sum to one would be swamped by a penalty of one.
+        return 1.0 if weight is None else min(1.0, float(weight.sum() / np.count_nonzero(weight)))
+
     def _criterion_and_step(self) -> tuple[Criterion, Newton]:
         criterion = clone(criteria.get(self.criterion))
         check_task(
@@ -127,9 +134,9 @@ class Booster(TreeModel):
             "boosting, whose trees fit residuals",
         )
         if not isinstance(criterion, Newton):
-            return criterion, Newton(self.l2_regularization)
+            return criterion, Newton(self.l2_regularization_)
         if criterion.l2_regularization is None:
-            criterion.l2_regularization = self.l2_regularization
+            criterion.l2_regularization = self.l2_regularization_
         return criterion, criterion
 
     def _boost(
@@ -137,6 +144,7 @@ class Booster(TreeModel):
     ) -> None:
         n_rows, key = len(X), key_of(self.random_state)
         bin_key, validation_key, sample_key, tree_key = (grow.derive_key(key, i) for i in range(4))
+        self.l2_regularization_ = self._penalty(weight)
         criterion, step = self._criterion_and_step()
         limits = limits_of(self, n_rows)
         stopping = None

@@ -40,8 +40,9 @@ class GradientBoostingRegressor(RegressorMixin, Booster):
         How many features each node draws; a float is a share of them.
     subsample : float, default=1.0
         Each row's chance of taking part in a round.
-    l2_regularization : float, default=1.0
-        Added to a leaf's curvature, which shrinks the value of light leaves.
+    l2_regularization : float or "auto", default="auto"
+        Added to a leaf's curvature, which shrinks the value of light leaves. "auto" is 1, or the
+        mean sample weight if that is less.
     max_bins : int or None, default=255
         The most bins of a feature, beside one for missing values. None gives exact splits. Up to
         255 is several times faster than more.
@@ -65,6 +66,8 @@ class GradientBoostingRegressor(RegressorMixin, Booster):
 
     Attributes
     ----------
+    l2_regularization_ : float
+        The penalty used.
     n_estimators_ : int
         The number of rounds kept.
     validation_score_ : ndarray
@@ -85,7 +88,7 @@ class GradientBoostingRegressor(RegressorMixin, Booster):
         min_samples_leaf: float = 20,
         max_features: float | str | None = 1.0,
         subsample: float = 1.0,
-        l2_regularization: float = 1.0,
+        l2_regularization: float | str = "auto",
         max_bins: int | None = 255,
         monotonic_cst: Any = None,
         interaction_cst: Any = None,
@@ -138,7 +141,7 @@ class GradientBoostingClassifier(ClassifierMixin, Booster):
         min_samples_leaf: float = 20,
         max_features: float | str | None = 1.0,
         subsample: float = 1.0,
-        l2_regularization: float = 1.0,
+        l2_regularization: float | str = "auto",
         max_bins: int | None = 255,
         monotonic_cst: Any = None,
         interaction_cst: Any = None,

@@ -30,6 +30,8 @@ class Gradients:
         self.loss, self.y, self.columns = loss, _read_only(y), columns
         self.weight = None if weight is None else _read_only(weight)
         self.n_outputs, n_rows = loss.n_outputs(self.y), len(y)
+        if self.n_outputs < 1:
+            raise PluginError(f"{loss!r}.n_outputs() must be 1 or more, got {self.n_outputs}.")
         self.total_weight = n_rows if weight is None else weight.sum()
         whole = self.bind(slice(None), self.weight)
         self.unit = None
@@ -84,7 +86,7 @@ class Gradients:
 
         team.each(update_chunks, n_tasks)
         self.magnitudes = []
-        for descent, curvature, negative in self._measures.sum(axis=0).tolist():
+        for output, (descent, curvature, negative) in enumerate(self._measures.sum(0).tolist()):
             if negative > 0:
                 raise PluginError(f"{self.loss!r}.gradient() returned a negative curvature.")
             if not descent + curvature < np.inf:
@@ -92,6 +94,9 @@ class Gradients:
                     f"{self.loss!r}.gradient() returned NaN or infinity. If the fit diverged, "
                     "lower learning_rate or raise l2_regularization."
                 )
+            if curvature == 0:
+                # With no scale at all, a leaf's step would grow with its size: take the mean.
+                self.curvature[output], curvature = 1, self.total_weight
             self.magnitudes.append([descent / self.total_weight, curvature / self.total_weight])
 
     def _update_chunk(self, chunk: int) -> None:

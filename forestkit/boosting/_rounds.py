@@ -38,6 +38,7 @@ class Rounds:
         self.gradients, self.limits, self.learning_rate = gradients, limits, learning_rate
         self.source = grow.Source(coded)
         self.scorer, self.step = grow.Scorer(criterion), grow.Scorer(step)
+        self.needs_curvature = not (criterion is step and step.l2_regularization)
         self.steppers: dict[int, grow.Stepper] = {}
         self.team, self.solo = team, Team(1)
         self.plan: grow.Plan | None = None
@@ -94,16 +95,18 @@ class Rounds:
         arguments: tuple[Any, ...] = (descent, curvature, *magnitudes)
         if self.plan is None:
             # The Newton response, with a floor under the curvature so that no row drops out.
-            floored = np.maximum(curvature, 1e-12 * (magnitudes[1] or magnitudes[0] or 1))
+            floored = np.maximum(curvature, 1e-12 * magnitudes[1])
             criterion = self.scorer.criterion
             columns = {name: self.gradients.columns[name] for name in criterion.columns}
-            statistics = statistics_of(criterion, (descent / floored)[np.newaxis], columns)
+            statistics = statistics_of(criterion, (descent / floored)[np.newaxis], weight, columns)
             arguments = statistics, floored if weight is None else floored * weight
         if thread not in self.steppers:
             bucketer = (
                 row_bucketer(self.source, self.scorer, self.limits, arguments[0])
                 if self.plan is None
-                else grow.HistogramBucketer(self.plan, self.scorer, self.limits, weight, self.team)
+                else grow.HistogramBucketer(
+                    self.plan, self.scorer, self.limits, weight, self.needs_curvature, self.team
+                )
             )
             builder = grow.Builder(bucketer, self.team)
             self.steppers[thread] = grow.Stepper(

@@ -5,8 +5,8 @@ A failure leaves its exception pending on the thread, where the engine picks it 
 
 import numpy as np
 
-from forestkit._plugin import PluginError
-from forestkit.criteria._contract import Sums
+from forestkit._plugin import PluginError, overrides
+from forestkit.criteria._contract import Criterion, Sums, checked_impurity, fall
 
 cimport numpy as cnp
 from cpython.pycapsule cimport PyCapsule_New
@@ -53,11 +53,58 @@ cdef tuple as_rows(const fk_rows* node):
     )
 
 
+cdef void write_means(const fk_sums* groups, double* means, size_t stride) noexcept nogil:
+    cdef const double* weight = groups.weight
+    cdef const double* sums
+    cdef size_t n = groups.n, s, i
+    for s in range(groups.n_statistics):
+        sums = groups.sums + s * groups.stride
+        for i in range(n):
+            means[s * stride + i] = sums[i] / weight[i]
+
+
+cdef object impurity_gain(criterion, const fk_sums* left, const fk_sums* right):
+    """`Criterion.gain` in a third of the passes: a node's candidates share its impurity."""
+    cdef size_t n = left.n, n_nodes = 0, s, i
+    cdef Py_ssize_t[::1] node_of = np.zeros(n, np.intp), firsts = np.empty(n, np.intp)
+    cdef const double* a
+    cdef const double* b
+    for s in range(left.n_statistics + 1):
+        a = left.sums + (s - 1) * left.stride if s else left.weight
+        b = right.sums + (s - 1) * right.stride if s else right.weight
+        for i in range(1, n):
+            node_of[i] |= a[i] + b[i] != a[i - 1] + b[i - 1]
+    for i in range(n):
+        firsts[n_nodes] = i
+        n_nodes += node_of[i] | (i == 0)
+        node_of[i] = n_nodes - 1
+    cdef double[:, ::1] means = np.empty((left.n_statistics, 2 * n + n_nodes))
+    cdef double[::1] weights = np.empty(2 * n + n_nodes)
+    with nogil:
+        write_means(left, &means[0, 0], means.shape[1])
+        write_means(right, &means[0, n], means.shape[1])
+        memcpy(&weights[0], left.weight, n * sizeof(double))
+        memcpy(&weights[n], right.weight, n * sizeof(double))
+        for i in range(n_nodes):
+            weights[2 * n + i] = left.weight[firsts[i]] + right.weight[firsts[i]]
+            for s in range(left.n_statistics):
+                means[s, 2 * n + i] = (
+                    left.sums[s * left.stride + firsts[i]]
+                    + right.sums[s * right.stride + firsts[i]]
+                ) / weights[2 * n + i]
+    mixed = checked_impurity(criterion, np.asarray(means)) * np.asarray(weights)
+    return fall(mixed[2 * n:].take(node_of), mixed[:n] + mixed[n:2 * n])
+
+
 cdef int gain(
     void* plugin, const fk_sums* _node, const fk_sums* left, const fk_sums* right, double* gains
 ) except -1 with gil:
     criterion = <object>plugin
-    return copy_out(criterion, "gain", criterion.gain(as_sums(left), as_sums(right)), left.n, gains)
+    if overrides(criterion, Criterion, "gain"):
+        result = criterion.gain(as_sums(left), as_sums(right))
+    else:
+        result = impurity_gain(criterion, left, right)
+    return copy_out(criterion, "gain", result, left.n, gains)
 
 
 cdef int value(void* plugin, const fk_sums* groups, double* values) except -1 with gil:

@@ -65,14 +65,16 @@ class Entropy(ClassificationCriterion):
 class SquaredError(Criterion):
     """The variance of the target. Leaves predict its mean."""
 
-    predicted = slice(2, 3)
+    predicted = slice(-1, None)
 
     def statistics(self, y: Array, **columns: Array) -> Floats:
         centred = _centred(y)
-        return np.stack([centred, centred**2, y])
+        return np.stack([centred, centred**2, y**2, y])
 
     def impurity(self, means: Floats) -> Floats:
-        return _excess(means[1], means[0] ** 2)
+        # About the centre or about zero: the nearer loses fewer digits.
+        centred, plain = _excess(means[1], means[0] ** 2), _excess(means[-2], means[-1] ** 2)
+        return np.where(means[1] <= means[-2], centred, plain)
 
     def kernel(self) -> Kernel:
         return variance_kernel(n_gain_statistics=1)
@@ -120,11 +122,11 @@ class Newton(Criterion):
         self.l2_regularization = l2_regularization
 
     def gain(self, left: Sums, right: Sums) -> Floats:
-        def fall(weight: Floats, total: Floats) -> Floats:
+        def drop(weight: Floats, total: Floats) -> Floats:
             return total**2 / (weight + (self.l2_regularization or 0))
 
-        before = fall(left.weight + right.weight, left.sums[0] + right.sums[0])
-        return fall(left.weight, left.sums[0]) + fall(right.weight, right.sums[0]) - before
+        before = drop(left.weight + right.weight, left.sums[0] + right.sums[0])
+        return drop(left.weight, left.sums[0]) + drop(right.weight, right.sums[0]) - before
 
     def value(self, nodes: Sums) -> Floats:
         return nodes.sums[0] / (nodes.weight + (self.l2_regularization or 0))

@@ -63,18 +63,10 @@ class Criterion(Plugin):
         must not change the score. One call may hold candidates of many nodes.
         """
         node = Sums(left.weight + right.weight, left.sums + right.sums)
-        impurity = self.impurity(node.means)
-        if np.shape(impurity) != node.weight.shape:
-            raise PluginError(
-                f"{self!r}.impurity() returned the shape {np.shape(impurity)}, not "
-                f"{node.weight.shape}."
-            )
-        before = node.weight * impurity
-        gain = before - (
-            left.weight * self.impurity(left.means) + right.weight * self.impurity(right.means)
+        before, *after = (
+            side.weight * checked_impurity(self, side.means) for side in (node, left, right)
         )
-        gain[np.abs(gain) < _ROUNDING * np.abs(before)] = 0
-        return gain
+        return fall(before, after[0] + after[1])
 
     def value(self, nodes: Sums) -> Floats:
         """What each node predicts, of shape (n_values, n_nodes) or (n_nodes,)."""
@@ -83,6 +75,23 @@ class Criterion(Plugin):
     def kernel(self) -> Kernel | None:
         """The compiled form, if any. A subclass that changes the mathematics does not get it."""
         return None
+
+
+def checked_impurity(criterion: Criterion, means: Floats) -> Floats:
+    impurity = criterion.impurity(means)
+    if np.shape(impurity) != means.shape[1:]:
+        raise PluginError(
+            f"{criterion!r}.impurity() returned the shape {np.shape(impurity)}, not "
+            f"{means.shape[1:]}."
+        )
+    return impurity
+
+
+def fall(before: Floats, after: Floats) -> Floats:
+    """A difference of weighted impurities, which is zero where it is only rounding."""
+    gain = before - after
+    gain[np.abs(gain) < _ROUNDING * np.abs(before)] = 0
+    return gain
 
 
 class ClassificationCriterion(Criterion):

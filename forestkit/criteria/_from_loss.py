@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from forestkit import losses
+from forestkit._plugin import PluginError
 from forestkit._typing import Array, Floats, Integers
 from forestkit.criteria._builtin import variance_kernel
 from forestkit.criteria._contract import Kernel, LocalCriterion, Sums
@@ -62,7 +63,15 @@ class FromLoss(LocalCriterion):
         scores = scores[0] if n_outputs == 1 else scores
         raw = np.repeat(scores, sizes, axis=-1)
         with np.errstate(all="ignore"):
-            gradient, curvature = checked_gradient(loss, loss.gradient(y, raw, **columns), raw)
+            # The search ends on either side of a kink, as rounding has it: take both sides' mean.
+            nudge = 8 * np.spacing(np.abs(raw)) + 1e-60
+            below, above = (
+                checked_gradient(loss, loss.gradient(y, side, **columns), raw)
+                for side in (raw - nudge, raw + nudge)
+            )
+            gradient, curvature = (below[0] + above[0]) / 2, above[1]
+            if np.isnan(gradient).any() or (curvature < 0).any():
+                raise PluginError(f"{loss!r}.gradient() returned NaN or a negative curvature.")
             curvature = np.broadcast_to(curvature, raw.shape) * weight
             mean = np.add.reduceat(curvature, starts, axis=-1) / np.add.reduceat(weight, starts)
             local = -gradient / np.repeat(np.sqrt(np.where(mean > 0, mean, 1)), sizes, axis=-1)

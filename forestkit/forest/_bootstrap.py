@@ -1,5 +1,6 @@
 """Draws of rows with replacement."""
 
+import warnings
 from numbers import Integral
 
 import numpy as np
@@ -23,6 +24,12 @@ class Bootstrap:
             self.size = int(max_samples or n_rows)
         else:
             self.size = max(1, int(max_samples * (n_rows if weight is None else weight.sum())))
+            if self.size < min(10, max_samples * n_rows - 1):
+                warnings.warn(
+                    f"max_samples={max_samples} is a share of the total sample_weight, and gives "
+                    f"each tree only {self.size} rows. Pass an integer to count rows instead.",
+                    stacklevel=3,
+                )
         if self.size > MAX_ROWS:
             raise ValueError(
                 f"max_samples asks for {self.size:,} rows a tree, and the limit is {MAX_ROWS:,}. "

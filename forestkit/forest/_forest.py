@@ -90,7 +90,9 @@ class Forest(AveragedTrees):
 
             with Team(min(thread_count(self.n_jobs), max(1, len(seeds)))) as team:
                 at_random = self._splitter == "random"
-                grower = TreeGrower(self, criterion, features, target, columns, at_random, team)
+                grower = TreeGrower(
+                    self, criterion, features, target, weight, columns, at_random, team
+                )
                 team.each(grow_tree, len(seeds))
             self._n_grown += len(seeds)
             self.estimator_ = self._tree_class(splitter=self._splitter, **self._tree_parameters())
@@ -131,11 +133,17 @@ class Forest(AveragedTrees):
             )
         if self.n_estimators == len(kept):
             warnings.warn("warm_start adds no trees until n_estimators is raised.", stacklevel=3)
+        if name := self._difference_from(kept[0]):
+            raise ValueError(f"warm_start needs the same {name} as the earlier fit had.")
+
+    def _difference_from(self, member: Any) -> str | None:
+        """The first attribute in which a tree does not match this forest's data."""
         for name in _INHERITED:
-            now, then = (vars(model).get(name, 0) for model in (self, kept[0]))
-            pairs = zip(now, then, strict=True) if isinstance(now, list) else [(now, then)]
-            if not all(np.array_equal(*pair) for pair in pairs):
-                raise ValueError(f"warm_start needs the same {name} as the earlier fit had.")
+            own, other = (vars(model).get(name, 0) for model in (self, member))
+            pairs = zip(own, other, strict=True) if isinstance(own, list) else [(own, other)]
+            if own is not other and not all(np.array_equal(*pair) for pair in pairs):
+                return name
+        return None
 
     def _weigh_bag(self, counts: Floats, y: Array) -> Floats:
         return counts
@@ -154,12 +162,18 @@ class Forest(AveragedTrees):
         return member
 
     def _adopt_members(self) -> None:
+        self.estimators_ = list(self.estimators_)
+        if not self.estimators_:
+            raise ValueError("estimators_ is empty.")
+        for member in self.estimators_:
+            if name := self._difference_from(member):
+                raise ValueError(f"A tree in estimators_ differs from the forest in its {name}.")
         self._adopt([member.tree_ for member in self.estimators_])
         self._adopted = list(self.estimators_)
 
     def _fitted_ensemble(self) -> "predict.Ensemble":
         # People edit `estimators_` to trim or merge forests.
-        if hasattr(self, "_adopted") and self._adopted != self.estimators_:
+        if hasattr(self, "_adopted") and self._adopted != list(self.estimators_):
             self._adopt_members()
         return super()._fitted_ensemble()
 

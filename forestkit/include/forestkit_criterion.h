@@ -41,8 +41,9 @@ typedef struct {
     size_t size; /* sizeof(fk_criterion) */
     uint64_t flags;
 
-    /* Scores left->n candidate splits of `node`; -INFINITY vetoes one. Among them are some
-     * that the engine will ignore, whose sides may be empty or nonsense: never fail on those. */
+    /* Scores left->n candidate splits of `node`, which holds one group. A negative gain vetoes a
+     * split, so clamp one that only rounding takes below zero. Among the candidates are some that
+     * the engine will ignore, whose sides may be empty or nonsense: NaN is harmless there. */
     int (*gain)(const void *parameters, const fk_sums *node, const fk_sums *left,
                 const fk_sums *right, double *gains);
     /* Optional: the number that monotone constraints bind, for each group. */

@@ -9,7 +9,7 @@ from forestkit._typing import Floats, Integers
 Gradient = Callable[[Integers | slice, Floats], tuple[Floats, Floats]]
 """From some of the rows, and their raw scores as (n_outputs, n_rows), to arrays of that shape."""
 
-_MAX_STEPS = 120
+_MAX_STEPS = 250
 _MAX_SWEEPS = 50
 _TOLERANCE = 1e-13
 _FADED = 1e-15
@@ -38,7 +38,7 @@ def _zero_slopes(
     groups = np.arange(len(sizes))
     rows: Integers | slice = slice(None)
     low, high = np.full(len(sizes), -np.inf), np.full(len(sizes), np.inf)
-    last_step = np.full(len(sizes), np.nan)
+    last_step = last_newton = np.full(len(sizes), np.nan)
     for _ in range(_MAX_STEPS):
         at, starts = scores[output, groups], sizes.cumsum() - sizes
         slopes, curvatures = gradient(rows, np.repeat(scores[:, groups], sizes, axis=1))
@@ -49,9 +49,9 @@ def _zero_slopes(
         rising = np.where(np.isnan(slope), last_step > 0, slope > 0)
         low, high = np.where(rising, low, at), np.where(rising, at, high)
 
-        converging = (
-            ~(np.abs(newton) > np.abs(last_step) / 2) & (low < at + newton) & (at + newton < high)
-        )
+        # At a kink Newton's steps do not shrink, and would only waste every other turn.
+        shrinking = ~(np.abs(newton) > np.fmin(np.abs(last_step), np.abs(last_newton)) / 2)
+        converging = shrinking & (low < at + newton) & (at + newton < high)
         reach = np.fmax(_GROWTH * np.abs(last_step), 1 + np.abs(at)) * np.where(rising, -1, 1)
         bounded = np.isfinite(high - low)
         step = np.where(
@@ -60,9 +60,9 @@ def _zero_slopes(
             np.where(bounded, (low + high) / 2 - at, reach),
         )
         solved = (np.abs(slope) <= _TOLERANCE * scale) & np.isfinite(scale)
-        stuck = np.fmin(np.abs(step), np.where(newton, np.abs(newton), np.inf)) <= 2 * np.spacing(
-            np.abs(at)
-        )
+        precision = 2 * np.spacing(np.abs(at))
+        arrived = (last_step == last_newton) & (newton != 0) & (np.abs(newton) <= precision)
+        stuck = arrived | (np.abs(step) <= precision)
         # A slope and a curvature that fade together have no root ahead, as for a class alone.
         faded = (np.abs(slope) < _FADED * np.add.reduceat(weight[rows], starts)) & (
             np.abs(newton) > 1e-3
@@ -75,4 +75,4 @@ def _zero_slopes(
             kept = np.repeat(going, sizes)
             rows = np.flatnonzero(kept) if isinstance(rows, slice) else rows[kept]
         groups, sizes, last_step = groups[going], sizes[going], step[going]
-        low, high = low[going], high[going]
+        low, high, last_newton = low[going], high[going], newton[going]

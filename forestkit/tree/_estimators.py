@@ -37,7 +37,14 @@ class _DecisionTree(AveragedTrees):
         with self._fitting():
             criterion, features, target, weight = self._read(X, y, sample_weight)
             grower = TreeGrower(
-                self, criterion, features, target, columns, self.splitter == "random", Team(1)
+                self,
+                criterion,
+                features,
+                target,
+                weight,
+                columns,
+                self.splitter == "random",
+                Team(1),
             )
             self.max_features_ = grower.limits.max_features
             weight = np.ones(len(features)) if weight is None else weight

@@ -14,7 +14,7 @@ from forestkit._engine.records import Draft
 from forestkit._native.threads import Team
 from forestkit._plugin import PluginError, overrides
 from forestkit._typing import Array, Floats
-from forestkit.criteria import Criterion, Poisson, Sums
+from forestkit.criteria import Criterion, Sums
 from forestkit.tree import _structure
 from forestkit.tree._limits import limits_of
 from forestkit.tree._statistics import row_bucketer, statistics_of
@@ -41,6 +41,7 @@ class TreeGrower:
         criterion: Criterion,
         X: Array,
         y: Array,
+        weight: Floats | None,
         columns: dict[str, ArrayLike],
         random_thresholds: bool,
         team: Team,
@@ -51,7 +52,7 @@ class TreeGrower:
         self.limits = limits_of(estimator, len(X), estimator.min_samples_split, random_thresholds)
         self.scorer = grow.Scorer(criterion)
         self.statistics = statistics_of(
-            criterion, y, check_columns(columns, criterion.columns, len(X))
+            criterion, y, weight, check_columns(columns, criterion.columns, len(X))
         )
         if self.limits.monotone is not None and len(y) > 1:
             raise ValueError("monotonic_cst needs a single output.")
@@ -59,10 +60,8 @@ class TreeGrower:
         self.builders: dict[int, grow.Builder] = {}
         self.has_impurity = overrides(criterion, Criterion, "impurity")
         # Then splits need not be described: their values and impurities follow from the leaves'.
-        self.splits_follow = not overrides(criterion, Criterion, "value") and (
-            not self.has_impurity
-            or type(criterion) is Poisson
-            or not overrides(criterion, Criterion, "gain")
+        self.splits_follow = not overrides(criterion, Criterion, "value") and not (
+            self.has_impurity and overrides(criterion, Criterion, "gain")
         )
 
     def grow(self, key: int, weight: Floats) -> Tree:
@@ -114,6 +113,8 @@ class TreeGrower:
         self, draft: Draft, weights: Floats, leaves: _Description, splits: _Description | None
     ) -> Tree:
         values = leaves.value_rows().astype(np.float64, copy=False)
+        if not values.size:
+            raise PluginError(f"{self.criterion!r} gave leaves no value; is `predicted` in range?")
         if draft.leaf_bounds is not None:
             values = self.estimator._clip_values(values, *draft.leaf_bounds)
         if values.shape[1] == 1:

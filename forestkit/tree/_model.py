@@ -60,9 +60,11 @@ class TreeModel(BaseEstimator):
         """Say how metadata routing passes `sample_weight` and the plugins' columns to `fit`."""
         if not get_config()["enable_metadata_routing"]:
             raise RuntimeError("This needs sklearn.set_config(enable_metadata_routing=True).")
-        routing = self.get_metadata_routing()
-        if unknown := sorted(set(aliases) - set(routing.fit.requests)):
-            raise TypeError(f"fit() takes {sorted(routing.fit.requests)}, and not {unknown}.")
+        known = self.get_metadata_routing().fit.requests
+        if unknown := sorted(set(aliases) - set(known)):
+            raise TypeError(f"fit() takes {sorted(known)}, and not {unknown}.")
+        # Without the plugins' default requests, which must not outlive a change of plugin.
+        routing = super().get_metadata_routing()
         for name, alias in aliases.items():
             if alias != UNCHANGED:
                 routing.fit.add_request(param=name, alias=alias)

@@ -5,12 +5,14 @@ import numpy as np
 from forestkit._engine import grow
 from forestkit._engine.localiser import Localiser
 from forestkit._engine.records import Limits, Statistics
-from forestkit._plugin import Columns, PluginError, overrides
-from forestkit._typing import Array
+from forestkit._plugin import Columns, PluginError, overrides, take
+from forestkit._typing import Array, Floats
 from forestkit.criteria import ClassificationCriterion, Criterion, LocalCriterion, OrderedCriterion
 
 
-def statistics_of(criterion: Criterion, y: Array, columns: Columns) -> Statistics:
+def statistics_of(
+    criterion: Criterion, y: Array, weight: Floats | None, columns: Columns
+) -> Statistics:
     """y has a row for each output."""
     if (
         isinstance(criterion, ClassificationCriterion)
@@ -19,6 +21,11 @@ def statistics_of(criterion: Criterion, y: Array, columns: Columns) -> Statistic
     ):
         starts = np.cumsum([0, *(y.max(axis=1) + 1)], dtype=np.int32)
         return Statistics(starts, hot=np.add(y, starts[:-1, np.newaxis], dtype=np.int32))
+    n_rows, present = y.shape[1], None
+    # A weightless row may hold a fill value. Classes stay, so that none goes missing.
+    if weight is not None and criterion.task != "classification" and not weight.all():
+        present = weight > 0
+        y, columns = y[:, present], take(columns, present)
     parts = [np.atleast_2d(criterion.statistics(target, **columns)) for target in y]
     for part in parts:
         if part.shape[1:] != y.shape[1:] or not len(part):
@@ -29,6 +36,9 @@ def statistics_of(criterion: Criterion, y: Array, columns: Columns) -> Statistic
     values = np.ascontiguousarray(np.concatenate(parts), np.float64)
     if not np.isfinite(values).all():
         raise PluginError(f"{criterion!r}.statistics() returned NaN or infinity.")
+    if present is not None:
+        values, of_present = np.zeros((len(values), n_rows)), values
+        values[:, present] = of_present
     return Statistics(np.cumsum([0, *map(len, parts)], dtype=np.int32), values)
 
 
