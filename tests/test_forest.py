@@ -4,9 +4,18 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import accuracy_score, r2_score
-from support import CLASSIFIERS, FORESTS, assert_same_trees, data_for, each, output, small, trees_of
+from support import (
+    CLASSIFIERS,
+    FORESTS,
+    NODE_ARRAYS,
+    assert_same_trees,
+    data_for,
+    each,
+    output,
+    small,
+    trees_of,
+)
 
-import forestkit
 import forestkit as fk
 
 CLASSIFIER, REGRESSOR = FORESTS[:2]
@@ -18,7 +27,10 @@ def test_each_member_is_the_tree_of_its_bootstrap(kind):
     forest = small(kind, bootstrap=True).fit(X, y)
     for member, rows in zip(forest.estimators_, forest.estimators_samples_, strict=True):
         alone = type(member)(**member.get_params()).fit(X, y, np.bincount(rows, minlength=len(X)))
-        assert_same_trees(member, alone)
+        assert_same_trees(member, alone, [*NODE_ARRAYS[:7], "value"])
+        # The forest centres y on all rows and the tree on its own, which rounds differently.
+        assert_allclose(member.tree_.gain, alone.tree_.gain, rtol=1e-9)
+        assert_allclose(member.tree_.impurity, alone.tree_.impurity, rtol=1e-9)
     assert len({tuple(rows) for rows in forest.estimators_samples_}) == 8
 
 
@@ -140,7 +152,7 @@ def test_verbose_prints_a_line_for_each_tree(capsys):
 @pytest.mark.parametrize(("edit", "message"), [("foreign", "classes_"), ("empty", "empty")])
 def test_trees_that_do_not_belong_are_refused(edit, message):
     X, y = np.arange(8.0)[:, None], np.arange(8) % 2
-    forest, other = (forestkit.RandomForestClassifier(2).fit(X, y + shift) for shift in (0, 5))
+    forest, other = (fk.RandomForestClassifier(2).fit(X, y + shift) for shift in (0, 5))
     forest.estimators_ = forest.estimators_ + other.estimators_ if edit == "foreign" else []
     with pytest.raises(ValueError, match=message):
         forest.predict(X)

@@ -7,7 +7,6 @@ from custom import Hellinger, MeanGap, Spread, Tsallis
 from numpy.testing import assert_allclose, assert_array_equal
 from support import built_in_names
 
-import forestkit
 import forestkit as fk
 from forestkit.criteria import ClassificationCriterion, Newton
 from forestkit.testing._oracle import check_node, nodes_of
@@ -213,11 +212,11 @@ def test_the_search_goes_on_past_constant_features():
 
 def test_more_outputs_than_the_counting_table_holds():
     y = np.repeat([[0.0], [0.0], [1.0], [1.0]], 140_000, axis=1)
-    tree = forestkit.DecisionTreeRegressor(max_depth=1).fit(np.arange(4.0)[:, None], y)
+    tree = fk.DecisionTreeRegressor(max_depth=1).fit(np.arange(4.0)[:, None], y)
     assert tree.tree_.threshold[0] == 1.5
 
 
 def test_impurity_far_from_the_median():
-    tree = forestkit.DecisionTreeRegressor(max_depth=1)
+    tree = fk.DecisionTreeRegressor(max_depth=1)
     tree.fit(np.arange(9.0)[:, None], [0, 0, 1, 1] + [1e9] * 5)
     assert tree.tree_.impurity[1:].tolist() == [0.25, 0]

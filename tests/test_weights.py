@@ -18,7 +18,6 @@ from support import (
     output,
 )
 
-import forestkit
 import forestkit as fk
 
 
@@ -114,7 +113,7 @@ def smooth_problem():
 
 def test_weights_that_sum_to_one_boost_as_unit_weights_do():
     X, y = smooth_problem()
-    model = forestkit.GradientBoostingRegressor(n_estimators=20, random_state=0)
+    model = fk.GradientBoostingRegressor(n_estimators=20, random_state=0)
     expected = model.fit(X, y).predict(X)
     # A power of two scales every sum exactly.
     assert (model.fit(X, y, np.full(1000, 2.0**-10)).predict(X) == expected).all()
@@ -123,7 +122,7 @@ def test_weights_that_sum_to_one_boost_as_unit_weights_do():
 
 def test_vast_weights_leave_the_newton_gain_finite():
     X, y = smooth_problem()
-    model = forestkit.GradientBoostingClassifier(n_estimators=30, learning_rate=0.3)
+    model = fk.GradientBoostingClassifier(n_estimators=30, learning_rate=0.3)
     assert model.fit(X, y > 5, np.full(1000, 1e16)).score(X, y > 5) > 0.99
 
 
@@ -132,13 +131,11 @@ def test_vast_weights_leave_the_newton_gain_finite():
 def test_a_fill_value_in_weightless_rows_changes_nothing(criterion, fill):
     X, y = smooth_problem()
     y[:600] = fill
-    tree = forestkit.DecisionTreeRegressor(criterion=criterion, max_depth=4, random_state=0)
+    tree = fk.DecisionTreeRegressor(criterion=criterion, max_depth=4, random_state=0)
     expected = tree.fit(X[600:], y[600:]).predict(X)
     assert_array_equal(tree.fit(X, y, np.arange(1000) >= 600).predict(X), expected)
 
 
 def test_a_share_of_tiny_weights_warns_of_tiny_bootstraps():
     with pytest.warns(UserWarning, match="only 1 rows"):
-        forestkit.RandomForestRegressor(2, max_samples=0.5).fit(
-            *smooth_problem(), np.full(1000, 1e-3)
-        )
+        fk.RandomForestRegressor(2, max_samples=0.5).fit(*smooth_problem(), np.full(1000, 1e-3))

@@ -15,6 +15,8 @@ from forestkit.losses._contract import checked_gradient
 # A pointwise loss is called on so many scores at once, which keeps its temporaries in the cache.
 _SCORES_PER_CHUNK = 16_000
 _MIN_CHUNK_ROWS = 2000
+# With fewer, threads lose more in queueing for the GIL than they gain.
+_MIN_SCORES_PER_TASK = 24_000
 
 
 def _read_only(array: Array) -> Array:
@@ -78,7 +80,7 @@ class Gradients:
     def update(self, team: Team, n_tasks: int) -> None:
         """Each task takes a run of the rows, which the same thread tends to use next."""
         n_chunks = len(self._chunks)
-        n_tasks = min(n_tasks, n_chunks)
+        n_tasks = min(n_tasks, n_chunks, max(1, self.raw.size // _MIN_SCORES_PER_TASK))
 
         def update_chunks(task: int) -> None:
             for chunk in range(n_chunks * task // n_tasks, n_chunks * (task + 1) // n_tasks):
