@@ -82,7 +82,7 @@ class TreeGrower:
         )
         n_splits = len(draft.splits)
         if draft.split_descriptions is not None and draft.leaf_descriptions is not None:
-            weights = np.bincount(builder.leaf_of_row[active], weight[active])
+            weights = np.bincount(builder.leaf_of_row[active], weight[active]).astype(np.float64)
             splits, leaves = (
                 _Description(list(part[:, :, :-1].transpose(1, 2, 0)), part[:, :, -1].mean(axis=1))
                 for part in (draft.split_descriptions, draft.leaf_descriptions)
