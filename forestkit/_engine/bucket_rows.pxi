@@ -7,6 +7,7 @@ from libc.stdint cimport UINT32_MAX, int32_t, uint8_t, uint16_t, uint32_t, uint6
 from libc.string cimport memcpy, memset
 
 cdef enum:
+    MAX_ROWS_COMPARED = 96
     PYTHON_BATCH = 4096  # splits whose children are searched together, to share calls into Python
 
 # With random thresholds, a feature's rows are bucketed under these keys instead of their codes.
@@ -221,7 +222,17 @@ cdef class RowBucketer(Bucketer):
         threshold[0] = min(least * (1 - share) + greatest * share, DBL_MAX)
         if not least <= threshold[0] < greatest:
             threshold[0] = least
-        return last_code_within(feature.bounds, span.low, high, threshold[0])
+        if self.n > MAX_ROWS_COMPARED:
+            return last_code_within(feature.bounds, span.low, high, threshold[0])
+        # The rows' own values are in the cache, where a search would stray among others'.
+        cdef const uint32_t* keys = self.keys
+        cdef const double* values = feature.bounds
+        cdef uint32_t cut = span.low, key
+        cdef double limit = threshold[0]
+        for i in range(self.n):
+            key = min(keys[i], high)
+            cut = max(cut, key & -<uint32_t>(values[key] <= limit))
+        return cut
 
     cdef inline Py_ssize_t take_slots(
         self, size_t wanted, const double* missing, double** sums, uint64_t** tags
