@@ -45,6 +45,9 @@ class Criterion(Plugin):
 
     task: str | None = "regression"
 
+    needs_all_rows = False
+    """Whether `statistics` must see rows of zero weight too, as it always does for classes."""
+
     predicted = slice(None)
     """The statistics whose means the default `value` predicts."""
 

@@ -23,7 +23,8 @@ def statistics_of(
         return Statistics(starts, hot=np.add(y, starts[:-1, np.newaxis], dtype=np.int32))
     n_rows, present = y.shape[1], None
     # A weightless row may hold a fill value. Classes stay, so that none goes missing.
-    if weight is not None and criterion.task != "classification" and not weight.all():
+    needs_all_rows = criterion.needs_all_rows or criterion.task == "classification"
+    if weight is not None and not needs_all_rows and not weight.all():
         present = weight > 0
         y, columns = y[:, present], take(columns, present)
     parts = [np.atleast_2d(criterion.statistics(target, **columns)) for target in y]

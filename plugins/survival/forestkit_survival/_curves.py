@@ -58,7 +58,7 @@ class SurvivalCurves:
         leaves = self._leaves(X)
         if len(leaves) != len(time) or weight.shape != time.shape:
             raise ValueError("X, time, event and sample_weight must have the same number of rows.")
-        self.times = np.unique(time[event > 0])
+        self.times = np.unique(time[(event > 0) & (weight > 0)])
         self._trees = self._current_trees()
         # A bootstrap draws rows in proportion to their weight, so its counts replace that.
         bags = getattr(model, "bootstrap", False) and getattr(model, "estimators_samples_", None)

@@ -40,6 +40,8 @@ class Divergence(Criterion):
     """
 
     columns = ("treatment",)
+    # An arm keeps its column of the predictions even if none of its rows has weight.
+    needs_all_rows = True
 
     def __init__(self, control: Any = 0, min_per_arm: float = 10, smoothing: float = 10) -> None:
         self.control = control
