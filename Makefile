@@ -26,7 +26,7 @@ lint: $(VENV)/installed
 	$(BIN)/ruff format --check .
 	git ls-files '*.pyx' '*.pxd' '*.pxi' | PATH="$(BIN):$$PATH" xargs cython-lint
 	$(BIN)/mypy
-	$(BIN)/mypy $(wildcard plugins/*/forestkit_*/ plugins/*/src/forestkit_*/)
+	$(BIN)/mypy $(dir $(shell git ls-files 'plugins/*/py.typed'))
 
 # The tests under the address and undefined-behaviour sanitizers. Needs GCC on Linux.
 sanitize: $(VENV)/installed
