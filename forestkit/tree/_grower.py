@@ -15,6 +15,7 @@ from forestkit._native.threads import Team
 from forestkit._plugin import PluginError, overrides
 from forestkit._typing import Array, Floats
 from forestkit.criteria import Criterion, Sums
+from forestkit.criteria._contract import checked_impurity
 from forestkit.tree import _structure
 from forestkit.tree._limits import limits_of
 from forestkit.tree._statistics import row_bucketer, statistics_of
@@ -106,7 +107,7 @@ class TreeGrower:
                 )
         if not self.has_impurity:
             return _Description(values, None)
-        first, *others = (self.criterion.impurity(nodes.means) for nodes in outputs)
+        first, *others = (checked_impurity(self.criterion, nodes.means) for nodes in outputs)
         return _Description(values, sum(others, first) / len(outputs))
 
     def _tree(
