@@ -12,14 +12,9 @@ import numpy as np
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 
-PLAIN_MODULES = ["_native._cpu", "_native._team", "criteria._adapter", "tree._structure"]
-HOT_MODULES = [
-    "_engine._grow",
-    "_engine._predict",
-    "_data._coder",
-    "criteria._kernels",
-    "losses._kernels",
-]
+MODULES = sorted(Path("forestkit").rglob("*.pyx"))
+HOT_MODULES = [path for path in MODULES if "# build: each instruction set" in path.read_text()]
+PLAIN_MODULES = [path for path in MODULES if path not in HOT_MODULES]
 
 AVX2 = ["-mavx2", "-mbmi", "-mbmi2", "-mpopcnt"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
@@ -50,9 +45,9 @@ GENERATED = Path("build", f"cython-{Cython.__version__}-numpy-{np.__version__}")
 HEADERS = [str(path) for path in Path("forestkit").rglob("*.h")]
 
 
-def translate(modules: list[str]) -> dict[str, str]:
+def translate(modules: list[Path]) -> dict[str, str]:
     """Return the C file that Cython makes of each module."""
-    sources = [f"forestkit/{module.replace('.', '/')}.pyx" for module in modules]
+    sources = [str(module) for module in modules]
     extensions = cythonize(sources, build_dir=str(GENERATED), compiler_directives=DIRECTIVES)
     return {extension.name: extension.sources[0] for extension in extensions}
 

@@ -1,3 +1,4 @@
+# build: each instruction set
 """Turns feature values into codes: order-preserving unsigned integers."""
 
 import numpy as np

@@ -1,3 +1,4 @@
+# build: each instruction set
 """The tree builder. Its stages are included here, in order, so that they inline into each other.
 
 For each node, a bucketer adds up the rows' statistics by feature code, the scan scores the cuts

@@ -1,3 +1,4 @@
+# build: each instruction set
 """Prediction for any collection of trees."""
 
 import numpy as np

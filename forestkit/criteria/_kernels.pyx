@@ -1,3 +1,4 @@
+# build: each instruction set
 """The compiled built-in criteria. They reach the engine as any plugin does, in a capsule."""
 
 from cpython.pycapsule cimport PyCapsule_New

@@ -1,3 +1,4 @@
+# build: each instruction set
 """Array functions behind the built-in losses and links."""
 
 cimport numpy as cnp
