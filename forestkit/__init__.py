@@ -5,6 +5,7 @@ from pathlib import Path
 from forestkit import criteria, losses
 from forestkit._native.isa import instruction_set
 from forestkit._plugin import PluginError
+from forestkit.adaboost import AdaBoostClassifier
 from forestkit.boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from forestkit.forest import (
     ExtraTreesClassifier,
@@ -12,11 +13,13 @@ from forestkit.forest import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
+from forestkit.stacking import StackingClassifier, StackingRegressor
 from forestkit.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 __version__ = "0.1.0.dev0"
 
 __all__ = [
+    "AdaBoostClassifier",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
     "ExtraTreesClassifier",
@@ -26,6 +29,8 @@ __all__ = [
     "PluginError",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "StackingClassifier",
+    "StackingRegressor",
     "criteria",
     "get_include",
     "instruction_set",

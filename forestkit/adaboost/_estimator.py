@@ -1,0 +1,244 @@
+"""The AdaBoost estimator."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin, clone
+from sklearn.metrics import accuracy_score
+
+from forestkit import criteria
+from forestkit._data.coding import code_exactly, code_in_bins
+from forestkit._data.inputs import (
+    check_columns,
+    check_training_data,
+    check_weights,
+    encode_classes,
+    weigh_classes,
+)
+from forestkit._engine import grow, predict
+from forestkit._native.threads import Team, thread_count
+from forestkit._parameters import NONE, Rules, between, instance, integer, one_of
+from forestkit._plugin import Columns, check_task
+from forestkit._typing import Array, Floats, Integers, RandomState
+from forestkit.adaboost._rounds import AdaBoostRounds, Round
+from forestkit.adaboost._votes import ALGORITHMS
+from forestkit.boosting._sampling import rows_for_bins
+from forestkit.criteria import Criterion
+from forestkit.losses._links import kernels
+from forestkit.tree import DecisionTreeClassifier
+from forestkit.tree._limits import ENSEMBLE_RULES, LIMIT_RULES, limits_of
+from forestkit.tree._model import TreeModel, key_of, normalised
+
+
+class AdaBoostClassifier(ClassifierMixin, TreeModel):
+    """A vote of small trees, each grown with more weight on the rows that the others got wrong.
+
+    Parameters
+    ----------
+    algorithm : "discrete", "real" or "gentle", default="discrete"
+        What a leaf gives: one class, with a say that follows the tree's error (SAMME); its
+        classes' log shares (SAMME.R); or the shares themselves, which bounds each step.
+    criterion : str or Criterion, default="gini"
+        The classification criterion that chooses splits.
+    n_estimators : int, default=50
+        The number of trees. One that is perfect, or no better than chance, is the last.
+    learning_rate : float, default=1.0
+        Shrinks each tree's votes.
+    max_depth : int or None, default=1
+        The most splits between the root and a leaf.
+    max_bins : int or None, default=255
+        The most bins of a feature, beside one for missing values. None gives exact splits.
+    class_weight : dict or "balanced", default=None
+        Multiplies the first weight of each class's rows.
+    n_jobs : int, default=None
+        The number of threads. The model does not depend on it.
+    **others
+        As in `DecisionTreeClassifier`.
+
+    Attributes
+    ----------
+    estimator_weights_ : ndarray
+        Each tree's say, times the learning rate. The say of a real or gentle tree is 1.
+    estimator_errors_ : ndarray
+        The share of its round's weight that each tree misclassifies.
+    """
+
+    _rules: ClassVar[Rules] = {
+        **LIMIT_RULES,
+        **ENSEMBLE_RULES,
+        "algorithm": [one_of(*ALGORITHMS)],
+        "learning_rate": [between(0, 1e100, "(]")],
+        "max_bins": [NONE, integer(2)],
+        "class_weight": [NONE, instance(dict, "a dict"), one_of("balanced")],
+    }
+    monotonic_cst = None
+    algorithm: str
+    n_estimators: int
+    learning_rate: float
+    max_bins: int | None
+    class_weight: Any
+    random_state: RandomState
+
+    def __init__(
+        self,
+        *,
+        algorithm: str = "discrete",
+        criterion: str | Criterion = "gini",
+        n_estimators: int = 50,
+        learning_rate: float = 1.0,
+        max_depth: int | None = 1,
+        max_leaf_nodes: int | None = None,
+        min_samples_leaf: float = 1,
+        max_features: float | str | None = None,
+        max_bins: int | None = 255,
+        class_weight: Any = None,
+        n_jobs: int | None = None,
+        random_state: RandomState = None,
+    ) -> None:
+        self._store_parameters(locals())
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        **columns: ArrayLike,
+    ) -> Self:
+        """Grow the trees. `columns` are the extra per-row arrays that the criterion declares."""
+        with self._fitting():
+            features, target = check_training_data(self, X, y, multi_output=False)
+            weight = check_weights(sample_weight, len(features))
+            classes, codes = encode_classes(target)
+            self.classes_, self.n_classes_ = classes[0], len(classes[0])
+            if self.class_weight is not None:
+                factors = weigh_classes(self.class_weight, classes, codes, weight)
+                weight = check_weights(
+                    factors if weight is None else factors * weight, len(factors)
+                )
+            checked = check_columns(columns, self._columns(), len(features))
+            with Team(thread_count(self.n_jobs)) as team:
+                self._adopt(self._boost(features, codes[0], weight, checked, team))
+        return self
+
+    def _boost(
+        self, X: Array, y: Integers, weight: Floats | None, columns: Columns, team: Team
+    ) -> list[Round]:
+        criterion = clone(criteria.get(self.criterion))
+        check_task(criterion, f"criterion {self.criterion!r}", "classification", "AdaBoost")
+        key = key_of(self.random_state)
+        if self.max_bins is None:
+            coded = code_exactly(X, team)
+        else:
+            active = None if weight is None or weight.all() else weight > 0
+            binned = rows_for_bins(grow.derive_key(key, 0), len(y), active)
+            coded = code_in_bins(X, binned, weight, min(self.max_bins, len(y)), team)
+        in_bytes = not coded.exact and all(codes.itemsize == 1 for codes in coded.codes)
+        booster = AdaBoostRounds(
+            grow.Source(coded),
+            y,
+            self.n_classes_,
+            weight,
+            algorithm=self.algorithm,
+            criterion=criterion,
+            limits=limits_of(self, len(y)),
+            team=team,
+            learning_rate=self.learning_rate,
+            columns=columns,
+            n_codes=[len(bounds) for bounds in coded.bounds] if in_bytes else None,
+        )
+        rounds: list[Round] = []
+        while len(rounds) < self.n_estimators and not (rounds and rounds[-1].is_last):
+            rounds.append(booster.add_tree(grow.derive_key(key, 1 + len(rounds))))
+        return rounds
+
+    def _adopt(self, rounds: list[Round]) -> None:
+        trees, self._shares, says, errors, _ = zip(*rounds, strict=True)
+        self.estimator_weights_, self.estimator_errors_ = np.array(says), np.array(errors)
+        # As in scikit-learn, discrete scores are the mean vote, and not the sum.
+        self._divisors, self._temperature = np.ones(len(trees)), 1
+        if self.algorithm == "discrete" and self.n_classes_ > 1 and says[0] > 0:
+            self._divisors = np.cumsum(says) * (1 - 1 / self.n_classes_)
+            self._temperature = self.n_classes_ - 1
+        self._ensemble = predict.Ensemble(
+            trees, np.zeros(trees[0].widths), self.n_features_in_, self._divisors[-1]
+        )
+
+    @property
+    def estimators_(self) -> list[DecisionTreeClassifier]:
+        """The trees, whose leaves hold the classes' shares of their round's weight."""
+        members = []
+        for tree, shares in zip(self._fitted_ensemble().trees, self._shares, strict=True):
+            member = DecisionTreeClassifier(criterion=self.criterion)
+            member.n_features_in_, member.n_outputs_ = self.n_features_in_, 1
+            member.classes_, member.n_classes_ = self.classes_, self.n_classes_
+            member._adopt([dataclasses.replace(tree, widths=(self.n_classes_,), values=shares)])
+            members.append(member)
+        return members
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each feature's share of a tree's gain, averaged by `estimator_weights_`."""
+        shares = [normalised(tree.feature_gains()) for tree in self._fitted_ensemble().trees]
+        return normalised((self.estimator_weights_[:, np.newaxis] * shares).sum(axis=0))
+
+    def apply(self, X: ArrayLike) -> Integers:
+        """Return the node number of each row's leaf, with a column for each tree."""
+        return self._leaf_ids(X)
+
+    def decision_function(self, X: ArrayLike) -> Floats:
+        """Return scores: the second class's if there are two, else a column for each."""
+        return self._decisions(self._scores(X))
+
+    def predict(self, X: ArrayLike) -> Array:
+        """Predict the class with the highest score."""
+        return self._predictions(self._scores(X))
+
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        """Predict each class's probability. Discrete ones rank well, but stay far from 0 and 1."""
+        return self._probabilities(self._scores(X))
+
+    def predict_log_proba(self, X: ArrayLike) -> Floats:
+        """Return the logarithm of `predict_proba`."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    def staged_decision_function(self, X: ArrayLike) -> Iterator[Floats]:
+        """Yield `decision_function` after each tree."""
+        return map(self._decisions, self._staged_scores(X))
+
+    def staged_predict(self, X: ArrayLike) -> Iterator[Array]:
+        """Yield `predict` after each tree."""
+        return map(self._predictions, self._staged_scores(X))
+
+    def staged_predict_proba(self, X: ArrayLike) -> Iterator[Floats]:
+        """Yield `predict_proba` after each tree."""
+        return map(self._probabilities, self._staged_scores(X))
+
+    def staged_score(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Iterator[float]:
+        """Yield the accuracy after each tree."""
+        for predictions in self.staged_predict(X):
+            yield accuracy_score(y, predictions, sample_weight=sample_weight)
+
+    def _staged_scores(self, X: ArrayLike) -> Iterator[Floats]:
+        ensemble = self._fitted_ensemble()
+        features, total = self._features(X), ensemble.baseline
+        for tree, divisor in zip(ensemble.trees, self._divisors, strict=True):
+            alone = predict.Ensemble([tree], ensemble.baseline, ensemble.n_features)
+            total = total + alone.predict(features, self.n_jobs)
+            yield total / divisor
+
+    def _decisions(self, scores: Floats) -> Floats:
+        return scores.ravel() if self.n_classes_ == 2 else scores
+
+    def _predictions(self, scores: Floats) -> Array:
+        return self.classes_.take(scores.ravel() > 0 if self.n_classes_ == 2 else scores.argmax(1))
+
+    def _probabilities(self, scores: Floats) -> Floats:
+        if self.n_classes_ == 2:
+            return kernels.sigmoid(scores * [-1, 1])
+        return np.ascontiguousarray(kernels.softmax(scores.T / self._temperature).T)

@@ -1,0 +1,115 @@
+"""An estimator's predictions for training rows, each made without that row."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+from sklearn.utils import _safe_indexing, get_tags
+
+from forestkit._typing import Array, Floats, Integers
+from forestkit.forest._forest import Forest
+
+Fold = tuple[Integers, Integers]
+
+# Heavy rows are in every bag, so losing more than this share of a class would skew the rest.
+_MOST_LOST = 0.02
+
+
+def for_all_classes(estimator: Any, method: str, scores: Array, classes: Array) -> Array:
+    """Number the labels, or add columns for the classes that the estimator never saw."""
+    if method == "predict":
+        return classes.searchsorted(scores)
+    seen, n_classes = estimator.classes_, len(classes)
+    if len(seen) == n_classes or (n_classes == 2 and scores.ndim == 1):
+        return scores
+    if scores.ndim == 1:
+        scores = np.column_stack([-scores, scores])
+    full = np.zeros((len(scores), n_classes))
+    if method == "decision_function":
+        full += scores.min(axis=1, keepdims=True) - 1
+    full[:, classes.searchsorted(seen)] = scores
+    return full
+
+
+def predict_columns(estimator: Any, method: str, X: Any, classes: Array | None) -> Floats:
+    """What the second stage sees. `classes` is None for regression, or several labels a row."""
+    prediction = getattr(estimator, method)(X)
+    if isinstance(prediction, list) and method == "predict_proba":
+        outputs = zip(prediction, estimator.classes_, strict=True)
+        return np.column_stack([shares @ np.equal(seen, 1) for shares, seen in outputs])
+    if classes is not None and is_classifier(estimator):
+        prediction = for_all_classes(estimator, method, prediction, classes)
+    columns = np.asarray(prediction, np.float64).reshape(len(prediction), -1)
+    is_pair = method == "predict_proba" and classes is not None and len(classes) == 2
+    return columns[:, 1:] if is_pair else columns
+
+
+def fit_whole(
+    estimator: Any, method: str, X: Any, y: Array, params: dict[str, Any], may_use_bags: bool
+) -> tuple[Any, Floats | None]:
+    """A fit on all rows, and a bagged forest's out-of-bag columns unless too many are missing."""
+    if not (may_use_bags and isinstance(estimator, Forest) and estimator.bootstrap):
+        return clone(estimator).fit(X, y, **params), None
+    forest = clone(estimator).set_params(oob_score=estimator.oob_score or True)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        forest.fit(X, y, **params)
+    forest.oob_score = estimator.oob_score
+    if not is_classifier(forest):
+        columns = forest.oob_prediction_.reshape(len(y), -1)
+    elif y.ndim > 1:
+        return forest, None
+    else:
+        shares = forest.oob_decision_function_
+        columns = shares[:, 1:] if shares.shape[1] == 2 else shares
+        if method == "predict":
+            columns = shares.argmax(axis=1, keepdims=True) + 0 * shares[:, :1]
+    weight = np.broadcast_to(params.get("sample_weight", 1.0), len(y)).astype(np.float64)
+    groups = y if y.ndim == 1 and is_classifier(forest) else np.zeros(len(y), np.intp)
+    lost = np.bincount(groups, weight * np.isnan(columns[:, 0]))
+    return forest, columns if (lost <= _MOST_LOST * np.bincount(groups, weight)).all() else None
+
+
+def checked_folds(folds: Any, n_rows: int) -> list[Fold]:
+    rows = np.arange(n_rows)
+    checked = [(rows[train], rows[test]) for train, test in folds]
+    if any(np.isin(test, train, kind="table").any() for train, test in checked):
+        raise ValueError("cv has a split that tests on rows that it trains on, which would leak.")
+    if not any(len(test) for _, test in checked):
+        raise ValueError("cv gives no rows to test on.")
+    return [fold for fold in checked if len(fold[1])]
+
+
+def take_rows(params: dict[str, Any], rows: Integers, n_rows: int) -> dict[str, Any]:
+    """Of those arguments of `fit` that have a value for each row."""
+    return {
+        name: _safe_indexing(value, rows) if np.shape(value)[:1] == (n_rows,) else value
+        for name, value in params.items()
+    }
+
+
+def predict_fold(
+    estimator: Any,
+    method: str,
+    X: Any,
+    y: Array,
+    params: dict[str, Any],
+    fold: Fold,
+    classes: Array | None,
+) -> Floats:
+    train, test = (_safe_indexing(X, rows) for rows in fold)
+    if get_tags(estimator).input_tags.pairwise:
+        train, test = (_safe_indexing(part, fold[0], axis=1) for part in (train, test))
+    fitted = clone(estimator).fit(train, y[fold[0]], **take_rows(params, fold[0], len(y)))
+    return predict_columns(fitted, method, test, classes)
+
+
+def join_folds(folds: list[Fold], parts: list[Floats], n_rows: int, average: bool) -> Floats:
+    """NaN for rows that no fold tests. Of several predictions, the mean or else the last."""
+    totals, counts = np.zeros((n_rows, parts[0].shape[1])), np.zeros((n_rows, 1))
+    for (_, test), part in zip(folds, parts, strict=True):
+        if np.isnan(part).any():
+            raise ValueError("One of the estimators predicted NaN.")
+        totals[test] = totals[test] * average + part
+        counts[test] = counts[test] * average + 1
+    return totals / np.where(counts, counts, np.nan)
