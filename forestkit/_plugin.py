@@ -23,7 +23,7 @@ class Plugin(BaseEstimator):
     """The extra per-row arrays that it needs. `fit` takes them by name, and so do its methods."""
 
     task: str | None = None
-    """`"regression"` or `"classification"`, unless it suits both."""
+    """`"regression"`, `"classification"` or `"ranking"`, unless it suits them all."""
 
     def __getstate__(self) -> dict[str, Any]:
         # scikit-learn's own state hooks concern its version, which a plugin does not depend on.

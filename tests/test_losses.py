@@ -5,7 +5,7 @@ import pytest
 from custom import LinEx, Quantile
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
-from support import assert_same_splits, built_in_names, data_for, small
+from support import assert_same_splits, data_for, small
 
 import forestkit as fk
 from forestkit import losses
@@ -14,7 +14,9 @@ from forestkit.losses._links import kernels
 REGRESSOR, CLASSIFIER = fk.GradientBoostingRegressor, fk.GradientBoostingClassifier
 EPS = np.finfo(float).eps
 
-CASES = {name: (losses.get(name), 2) for name in built_in_names("losses")} | {
+EXACT = ["squared_error", "log_loss", "exponential"]
+CASES = {name: (losses.get(name), 2) for name in [*EXACT, "poisson", "gamma", "tweedie"]} | {
+    "huber": (losses.Huber(0.5), 2),
     "multiclass_log_loss": (losses.LogLoss(), 4),
     "linex": (LinEx(), 2),
 }
@@ -29,8 +31,8 @@ def rows_for(loss, n_classes, n_rows=37):
     return y, raw, rng.uniform(0.5, 2, n_rows)
 
 
-@pytest.mark.parametrize("name", built_in_names("losses"))
-def test_built_ins_declare_their_curvature_exact(name):
+@pytest.mark.parametrize("name", EXACT)
+def test_second_derivatives_are_declared_exact(name):
     """So `check_loss` holds it to finite differences, as it does every gradient."""
     assert losses.get(name).exact_curvature
 
@@ -67,6 +69,17 @@ def test_log_loss_stays_finite_at_extreme_scores(raw):
     y, loss = np.array([1, 0, 1]), losses.LogLoss()
     assert np.isfinite([*loss.gradient(y, raw), loss.inverse_link(raw)]).all()
     assert np.isfinite(loss.loss(y, raw)).all()
+
+
+@pytest.mark.parametrize("n", [1, 7, 600])
+def test_log_loss_against_scipy(n):
+    rng, loss = np.random.default_rng(n), losses.LogLoss()
+    raw, classes, labels = rng.normal(size=(3, n)) * 9, rng.integers(3, size=n), rng.random((3, n))
+    expected = -special.log_softmax(raw, axis=0)[classes, range(n)]
+    assert_allclose(loss.loss(classes, raw), expected, atol=1e-14)
+    for y, scores in ((labels > 0.5, raw), (labels[0] > 0.5, raw[0])):
+        assert_allclose(loss.loss(y, scores), np.logaddexp(0, scores) - y * scores, atol=1e-14)
+        assert_allclose(loss.gradient(y, scores)[0], special.expit(scores) - y, atol=1e-14)
 
 
 def test_linex_converges_to_its_own_optimum():

@@ -113,9 +113,11 @@ class Cox(losses.Loss):
         return Breslow(y, weight, event)
 
 
+POINTWISE = [name for name in built_in_names("losses") if name != "lambdarank"]
 SOUND_CRITERIA = [
     *built_in_names("criteria"),
-    *map(FromLoss, built_in_names("losses")),
+    *map(FromLoss, ["squared_error", "log_loss", "exponential", "quantile", "tweedie"]),
+    FromLoss(losses.Huber(0.7)),
     criteria.Newton(3.0),
     *(kind() for kind in (Tsallis, Hellinger, MeanGap, Spread, Standardised)),
     *(kind() for kind in (BinaryOnly, Scribbler, KernelOnly)),
@@ -132,7 +134,16 @@ def test_sound_criteria_pass(criterion):
 
 @pytest.mark.parametrize(
     "loss",
-    [*built_in_names("losses"), LinEx(), Quantile(), Quantile(0.9), Focal(), Gaussian()],
+    [
+        *POINTWISE,
+        *(
+            losses.Quantile([0.1, 0.5, 0.8], smoothing=0),
+            losses.AbsoluteError(smoothing=0),
+            losses.Huber(0.01),
+            losses.Tweedie(3),
+        ),
+        *(LinEx(), Quantile(), Quantile(0.9), Focal(), Gaussian()),
+    ],
     ids=str,
 )
 def test_sound_losses_pass(loss):
@@ -148,6 +159,7 @@ def test_sound_losses_pass(loss):
         (check_criterion, "squared_error", 1e9 + TIMES, {}),
         (check_criterion, "entropy", ["rare", *"abc" * 2000], {}),
         (check_loss, Cox(), TIMES, {"event": FLAGS}),
+        (check_loss, "lambdarank", np.arange(60) % 4, {"group": np.arange(60) % 5}),
         (check_loss, Exposed(), FLAGS, {"exposure": list(TIMES)}),
         (check_loss, Gaussian(), 1e4 * TIMES, {}),
         (check_loss, Gaussian(), 1e-4 * TIMES, {}),
@@ -399,6 +411,19 @@ BROKEN_LOSSES = {
     "leaf_value_weights": (
         broken(SQUARED, leaf_value=lambda _, y, raw, weight: (y - raw).mean()),
         r"leaf_value\(\) does not minimise.*weights",
+    ),
+    "leaf_values_shape": (broken(LinEx, leaf_values=lambda *_: [0.0]), "each leaf one number"),
+    "leaf_values_output": (
+        broken(
+            losses.Quantile,
+            __init__=lambda self: losses.Quantile.__init__(self, [0.2, 0.8]),
+            leaf_values=lambda _, y, raw, leaves: leaves.quantile(y - raw[0], 0.2),
+        ),
+        r"leaf_values\(\) does not minimise",
+    ),
+    "uphill": (
+        broken(SQUARED, exact_gradient=False, gradient=lambda _, y, raw: (y - raw, 1.0)),
+        "against the gradient",
     ),
     "scale": (broken(LinEx, curvature_scale=lambda *_: 0.0), r"curvature_scale\(\).*positive"),
     "scale_weights": (

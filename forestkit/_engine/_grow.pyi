@@ -85,9 +85,11 @@ class Stepper:
         fit_leaves: Callable[[Array, int], Floats] | None = None,
     ) -> tuple[Draft, Floats, Floats] | None: ...
 
+def keep_monotone(stepper: Stepper, values: Floats) -> None: ...
 def store_gradients(
     gradient: Floats,
     curvature: Floats,
+    scales: Floats,
     weight: Floats | None,
     start: int,
     descents: Floats,

@@ -7,10 +7,11 @@ import numpy as np
 
 from forestkit._engine import grow
 from forestkit._native.threads import Team
-from forestkit._plugin import Columns, PluginError, overrides
+from forestkit._plugin import Columns, PluginError
 from forestkit._typing import Array, Floats
+from forestkit.boosting._offsets import baseline_given
 from forestkit.losses import Loss, Objective, PointwiseLoss
-from forestkit.losses._contract import checked_gradient
+from forestkit.losses._contract import checked_gradient, has_line_search
 
 # A pointwise loss is called on so many scores at once, which keeps its temporaries in the cache.
 _SCORES_PER_CHUNK = 16_000
@@ -28,33 +29,53 @@ def _read_only(array: Array) -> Array:
 class Gradients:
     """Arrays have a row for each output. The descent is the negative gradient, unweighted."""
 
-    def __init__(self, loss: Loss, y: Array, weight: Floats | None, columns: Columns) -> None:
-        self.loss, self.y, self.columns = loss, _read_only(y), columns
+    def __init__(
+        self,
+        loss: Loss,
+        y: Array,
+        weight: Floats | None,
+        columns: Columns,
+        offset: Floats | None = None,
+    ) -> None:
+        """`y` and `offset` are (n_rows,) or (n_outputs, n_rows). Predict with `self.loss`."""
+        self.y = _read_only(y[0] if y.shape[:-1] == (1,) else y)
         self.weight = None if weight is None else _read_only(weight)
-        self.n_outputs, n_rows = loss.n_outputs(self.y), len(y)
+        self.loss, self.columns = loss, columns
+        self.n_outputs, n_rows = loss.n_outputs(self.y), y.shape[-1]
         if self.n_outputs < 1:
             raise PluginError(f"{loss!r}.n_outputs() must be 1 or more, got {self.n_outputs}.")
+        if self.y.ndim > 1 and len(y) != self.n_outputs:
+            raise ValueError(f"The loss {loss!r} takes one column of y, not {len(y)}.")
+        self.raw = np.zeros((self.n_outputs, n_rows))
+        if offset is not None:
+            if offset.shape not in (self.raw.shape, (1, n_rows), (n_rows,)):
+                raise ValueError(
+                    f"offset has the shape {offset.T.shape}, but there are {n_rows} rows with "
+                    f"{self.n_outputs} raw scores each."
+                )
+            self.raw[:] = offset
+            offset = self.raw_scores(slice(None))
+        own_columns = self.loss_columns(slice(None))
+        self.loss = loss = loss.adapt(self.y, self.weight, offset, **own_columns)
         self.total_weight = n_rows if weight is None else weight.sum()
+        self.fits_leaves = has_line_search(loss)
         whole = self.bind(slice(None), self.weight)
-        self.unit = None
-        if overrides(loss, Loss, "curvature_scale"):
-            scale = loss.curvature_scale(self.y, self.weight, **self._loss_columns(slice(None)))
-            self.unit = np.reshape(scale, (-1, 1) if self.n_outputs > 1 else -1)
-            if self.unit.size not in (1, self.n_outputs) or not np.all(
-                np.isfinite(self.unit) & (self.unit > 0)
-            ):
-                raise PluginError(f"{loss!r}.curvature_scale() must be positive, got {scale}.")
+        self._scales = 1 / self._curvature_scale()
         self.baseline = np.array(whole.baseline(), np.float64).ravel()
         if self.baseline.shape != (self.n_outputs,) or not np.isfinite(self.baseline).all():
             raise PluginError(
                 f"{loss!r}.baseline() must return {self.n_outputs} finite numbers, got "
                 f"{self.baseline}."
             )
-        self.raw = np.repeat(self.baseline[:, np.newaxis], n_rows, axis=1)
+        if offset is not None:
+            self.baseline = baseline_given(
+                offset, self.baseline, loss, whole, self.y, self.weight, own_columns
+            )
+        self.raw += self.baseline[:, np.newaxis]
         self.descent, self.curvature = np.empty_like(self.raw), np.empty_like(self.raw)
-        self.fits_leaves = isinstance(loss, PointwiseLoss) and overrides(
-            loss, PointwiseLoss, "leaf_value"
-        )
+        held = None if weight is None else weight[weight > 0]
+        self.leaf_weight = None if held is None or held.min() == held.max() else self.weight
+        """The weights, unless the rows that have any all weigh the same."""
         self._chunks = [(0, whole, self.raw_scores(slice(None)))]
         if isinstance(loss, PointwiseLoss):
             n_chunks = math.ceil(n_rows / max(_SCORES_PER_CHUNK // self.n_outputs, _MIN_CHUNK_ROWS))
@@ -67,11 +88,18 @@ class Gradients:
         self.magnitudes: list[list[float]] = []
         """For each output, the weighted mean of |descent| and of curvature."""
 
-    def _loss_columns(self, rows: slice | Array) -> Columns:
+    def _curvature_scale(self) -> Floats:
+        scale = self.loss.curvature_scale(self.y, self.weight, **self.loss_columns(slice(None)))
+        each = np.ravel(scale).astype(np.float64)
+        if len(each) not in (1, self.n_outputs) or not np.all((each > 0) & (each < np.inf)):
+            raise PluginError(f"{self.loss!r}.curvature_scale() must be positive, got {scale}.")
+        return np.resize(each, self.n_outputs)
+
+    def loss_columns(self, rows: slice | Array) -> Columns:
         return {name: self.columns[name][rows] for name in self.loss.columns}
 
     def bind(self, rows: slice | Array, weight: Floats | None) -> Objective:
-        return self.loss.bind(self.y[rows], weight, **self._loss_columns(rows))
+        return self.loss.bind(self.y[..., rows], weight, **self.loss_columns(rows))
 
     def raw_scores(self, rows: slice | Array) -> Floats:
         """In the shape that losses take."""
@@ -84,7 +112,7 @@ class Gradients:
 
         def update_chunks(task: int) -> None:
             for chunk in range(n_chunks * task // n_tasks, n_chunks * (task + 1) // n_tasks):
-                self._update_chunk(chunk)
+                self._update_chunk(chunk, team)
 
         team.each(update_chunks, n_tasks)
         self.magnitudes = []
@@ -101,33 +129,12 @@ class Gradients:
                 self.curvature[output], curvature = 1, self.total_weight
             self.magnitudes.append([descent / self.total_weight, curvature / self.total_weight])
 
-    def _update_chunk(self, chunk: int) -> None:
+    def _update_chunk(self, chunk: int, team: Team) -> None:
         start, objective, raw = self._chunks[chunk]
-        gradient, curvature = checked_gradient(self.loss, objective.gradient(raw), raw)
-        if self.unit is not None:
-            gradient, curvature = (
-                gradient / self.unit,
-                np.broadcast_to(curvature, raw.shape) / self.unit,
-            )
-        measures = self._measures[chunk]
-        grow.store_gradients(
-            gradient, curvature, self.weight, start, self.descent, self.curvature, measures
-        )
-
-    def fit_leaves(self, leaf_of_row: Array, n_leaves: int) -> Floats:
-        """The loss's own best step for each leaf."""
-        assert isinstance(self.loss, PointwiseLoss)
-        order = leaf_of_row.astype(np.min_scalar_type(2 * n_leaves)).argsort(kind="stable")
-        leaves = np.split(order, np.bincount(leaf_of_row).cumsum())[:n_leaves]
-        steps = [
-            self.loss.leaf_value(
-                self.y[rows],
-                self.raw_scores(rows),
-                None if self.weight is None else self.weight[rows],
-                **self._loss_columns(rows),
-            )
-            for rows in leaves
-        ]
-        if any(np.size(step) != 1 for step in steps):
-            raise PluginError(f"{self.loss!r}.leaf_value() must give each leaf one finite value.")
-        return np.array(steps, np.float64).ravel()
+        if len(self._chunks) == 1 and hasattr(objective, "threaded_gradient"):
+            result = objective.threaded_gradient(raw, team.each)
+        else:
+            result = objective.gradient(raw)
+        gradient, curvature = checked_gradient(self.loss, result, raw)
+        stores = self.descent, self.curvature, self._measures[chunk]
+        grow.store_gradients(gradient, curvature, self._scales, self.weight, start, *stores)

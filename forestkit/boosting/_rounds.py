@@ -2,6 +2,7 @@
 
 import math
 import threading
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from forestkit._native.threads import Team
 from forestkit._plugin import PluginError, overrides
 from forestkit._typing import Array, Floats
 from forestkit.boosting._gradients import Gradients
+from forestkit.boosting._line_search import search_leaves
 from forestkit.criteria import Criterion, LocalCriterion, Newton, OrderedCriterion
 from forestkit.tree import Tree
 from forestkit.tree._statistics import row_bucketer, statistics_of
@@ -76,7 +78,8 @@ class Rounds:
         gradients = self.gradients
         descent, curvature = gradients.descent[output], gradients.curvature[output]
         stepper = self._loaded_stepper(descent, curvature, gradients.magnitudes[output])
-        fit_leaves = gradients.fit_leaves if gradients.fits_leaves else None
+        search = partial(search_leaves, gradients, output, stepper, self.team)
+        fit_leaves = search if gradients.fits_leaves else None
         result = stepper.add_tree(
             key, active, descent, curvature, gradients.raw[output], fit_leaves
         )

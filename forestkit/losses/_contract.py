@@ -1,17 +1,25 @@
-"""What a loss is. Raw scores have the shape (n_rows,), or (n_outputs, n_rows) if there are more."""
+"""What a loss is.
 
-from typing import NamedTuple, Protocol
+Raw scores have the shape (n_rows,), or (n_outputs, n_rows) if there are more. So has y.
+"""
+
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
 from forestkit._plugin import Columns, Plugin, PluginError, overrides, take
 from forestkit._typing import Array, Floats, Integers
+from forestkit.losses._leaves import Leaves
 from forestkit.losses._links import INVERSE_LINKS, PROBABILITY_LINKS
 from forestkit.losses._minimise import best_constants
 
 
 class Objective(Protocol):
-    """A loss bound to a set of rows."""
+    """A loss bound to a set of rows.
+
+    To use the fit's threads, also define `threaded_gradient(raw, each)`, where
+    `each(function, n_tasks)` shares out the calls `function(0)`, `function(1)` and so on.
+    """
 
     def baseline(self) -> Floats | float:
         """The constant raw score that boosting starts from."""
@@ -27,14 +35,25 @@ class Loss(Plugin):
     """The general form of a loss, which may couple rows. Most subclass `PointwiseLoss` instead."""
 
     link = "identity"
-    """`"identity"`, `"log"`, `"logit"` (softmax for several outputs) or `"half_logit"`."""
+    """`"identity"`, `"log"`, `"logit"` (softmax for several outputs), `"half_logit"`,
+    `"each_logit"` (a sigmoid for each output) or `"sorted"` (each row's outputs in rising order).
+    """
+
+    exact_gradient = True
+    """False if the gradient only points downhill, as it must for a loss that moves in jumps."""
 
     exact_curvature = False
     """Whether the curvature is the second derivative, which `check_loss` then verifies."""
 
     def n_outputs(self, y: Array) -> int:
-        """How many raw scores a row has."""
+        """How many raw scores a row has. This is the place to refuse a y or a parameter."""
         return 1
+
+    def adapt(
+        self, y: Array, weight: Floats | None, offset: Floats | None, **columns: Array
+    ) -> Self:
+        """The loss that a fit is to use: itself, or a copy with parameters chosen from the data."""
+        return self
 
     def inverse_link(self, raw: Floats) -> Floats:
         """Turn raw scores into predictions."""
@@ -63,8 +82,11 @@ class PointwiseLoss(Loss):
     Both are called on chunks of rows, from several threads at once. Classes arrive as 0 to K - 1.
     """
 
+    def n_outputs(self, y: Array) -> int:
+        return len(y) if y.ndim > 1 else 1
+
     def loss(self, y: Array, raw: Floats, **columns: Array) -> Floats:
-        """The loss of each row."""
+        """The loss of each row; or of each output and row, to be added up."""
         raise NotImplementedError(f"{type(self).__name__} must define loss().")
 
     def gradient(self, y: Array, raw: Floats, **columns: Array) -> tuple[Floats, Floats | float]:
@@ -74,16 +96,53 @@ class PointwiseLoss(Loss):
     def baseline(self, y: Array, weight: Floats | None, **columns: Array) -> Floats | float:
         """The best constant raw score; by default found from `gradient`."""
         rows = slice(None) if weight is None else weight > 0
-        weight = np.ones(len(y)) if weight is None else weight[rows]
+        weight = np.ones(y.shape[-1]) if weight is None else weight[rows]
         n_outputs, whole = self.n_outputs(y), np.zeros(1, np.intp)
-        return best_raw_scores(self, n_outputs, y[rows], weight, whole, take(columns, rows)).ravel()
+        y, columns = y[..., rows], take(columns, rows)
+        return best_raw_scores(self, n_outputs, y, weight, whole, columns).ravel()
 
     def leaf_value(self, y: Array, raw: Floats, weight: Floats | None, **columns: Array) -> float:
         """The best step for one leaf's rows. Unless overridden, leaves take a Newton step."""
         raise NotImplementedError
 
+    def leaf_values(self, y: Array, raw: Floats, leaves: Leaves, **columns: Array) -> Floats:
+        """The best steps for all leaves of a tree, from all rows. By default, from `leaf_value`."""
+        if y.ndim > 1:
+            y, raw = leaves.own(y), leaves.own(raw)
+        steps = [
+            self.leaf_value(
+                y[rows],
+                raw[..., rows],
+                None if leaves.weight is None else leaves.weight[rows],
+                **take(columns, rows),
+            )
+            for rows in leaves.rows()
+        ]
+        if any(np.size(step) != 1 for step in steps):
+            raise PluginError(f"{self!r}.leaf_value() must give each leaf one number.")
+        return np.array(steps, np.float64).ravel()
+
     def bind(self, y: Array, weight: Floats | None, **columns: Array) -> Objective:
         return _PointwiseObjective(self, y, weight, columns)
+
+
+def has_line_search(loss: Loss) -> bool:
+    return isinstance(loss, PointwiseLoss) and overrides(
+        loss, PointwiseLoss, "leaf_value", "leaf_values"
+    )
+
+
+def checked_steps(
+    loss: PointwiseLoss, y: Array, raw: Floats, leaves: Leaves, columns: Columns
+) -> Floats:
+    """What the loss's line search returns, as doubles of our own."""
+    owner = next(c for c in type(loss).__mro__ if {"leaf_value", "leaf_values"} & set(vars(c)))
+    # A subclass's `leaf_value` is not hidden by the `leaf_values` of its parent.
+    search = type(loss).leaf_values if "leaf_values" in vars(owner) else PointwiseLoss.leaf_values
+    steps = np.array(search(loss, y, raw, leaves, **columns), np.float64)
+    if steps.shape != (leaves.count,):
+        raise PluginError(f"{loss!r}.leaf_values() must give each leaf one number.")
+    return steps
 
 
 def best_raw_scores(
@@ -98,7 +157,7 @@ def best_raw_scores(
 
     def gradient(rows: Integers | slice, scores: Floats) -> tuple[Floats, Floats]:
         raw = scores[0] if n_outputs == 1 else scores
-        result = loss.gradient(y[rows], raw, **take(columns, rows))
+        result = loss.gradient(y[..., rows], raw, **take(columns, rows))
         slopes, curvatures = checked_gradient(loss, result, raw)
         return np.atleast_2d(slopes), np.broadcast_to(curvatures, scores.shape)
 
@@ -132,6 +191,7 @@ class _PointwiseObjective(NamedTuple):
         return self.pointwise.gradient(self.y, raw, **self.columns)
 
     def loss(self, raw: Floats) -> float:
-        return float(
-            np.average(self.pointwise.loss(self.y, raw, **self.columns), weights=self.weight)
-        )
+        each = np.asarray(self.pointwise.loss(self.y, raw, **self.columns))
+        if self.weight is None:
+            return float(each.sum() / raw.shape[-1])
+        return float((each * self.weight).sum() / self.weight.sum())

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from forestkit._native import isa
 from forestkit._typing import Floats
 
@@ -18,5 +20,7 @@ INVERSE_LINKS: dict[str, Callable[[Floats], Floats]] = {
     "log": kernels.exp,
     "logit": lambda raw: kernels.sigmoid(raw) if raw.ndim == 1 else kernels.softmax(raw),
     "half_logit": lambda raw: kernels.sigmoid(2 * raw),
+    "each_logit": kernels.sigmoid,
+    "sorted": lambda raw: np.sort(raw, axis=0) if raw.ndim > 1 else raw,
 }
-PROBABILITY_LINKS = {"logit", "half_logit"}
+PROBABILITY_LINKS = {"logit", "half_logit", "each_logit"}

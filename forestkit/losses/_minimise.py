@@ -11,6 +11,7 @@ Gradient = Callable[[Integers | slice, Floats], tuple[Floats, Floats]]
 
 _MAX_STEPS = 250
 _MAX_SWEEPS = 50
+_MAX_SECANTS = 60
 _TOLERANCE = 1e-13
 _FADED = 1e-15
 # Until the slope changes sign, each step may be this many times the last.
@@ -29,6 +30,55 @@ def best_constants(gradient: Gradient, n_outputs: int, weight: Floats, starts: I
             if np.allclose(scores, before, rtol=1e-12, atol=0):
                 break
     return scores
+
+
+def shifted(raw: Floats, constants: Floats) -> Floats:
+    """Add a constant to each output."""
+    result = raw + (constants[:, np.newaxis] if raw.ndim > 1 else constants)
+    result.flags.writeable = False
+    return result
+
+
+def best_shift(
+    gradient: Callable[[Floats], tuple[Floats, Floats | float]],
+    raw: Floats,
+    start: Floats,
+    weight: Floats | None,
+) -> Floats:
+    """The best constants to add to `raw`, from a good guess.
+
+    Newton steps in all outputs at once, with their length corrected by the last one's secant, take
+    a few passes over the rows. Where they fail, `best_constants` takes over.
+    """
+
+    def derivatives(constants: Floats) -> tuple[Floats, Floats]:
+        slopes, curvatures = gradient(shifted(raw, constants))
+        return np.atleast_2d(slopes), np.atleast_2d(np.broadcast_to(curvatures, raw.shape))
+
+    def mean(rows: Floats) -> Floats:
+        return np.average(rows, axis=1, weights=weight)
+
+    precision = np.spacing(np.abs(start) + mean(np.abs(np.atleast_2d(raw))))
+    at, step, last_slope = start, np.zeros_like(start), np.zeros_like(start)
+    with np.errstate(all="ignore"):
+        for _ in range(_MAX_SECANTS):
+            slopes, curvatures = derivatives(at)
+            slope, curvature = mean(slopes), mean(curvatures)
+            if not np.isfinite(newton := slope / curvature).all():
+                break
+            solved = np.abs(slope) <= _TOLERANCE * mean(np.abs(slopes))
+            if np.all(solved | (np.abs(newton) <= precision)):
+                return at
+            bend = (step * (slope - last_slope)).sum()
+            stretch = (step * step * curvature).sum() / bend if bend > 0 else 1
+            step = -newton * min(stretch, _GROWTH)
+            at, last_slope = at + step, slope
+    weight = np.ones(raw.shape[-1]) if weight is None else weight
+    whole = np.zeros(1, np.intp)
+    found = best_constants(
+        lambda _, more: derivatives(start + more[:, 0]), len(start), weight, whole
+    )
+    return start + found.ravel()
 
 
 def _zero_slopes(

@@ -9,8 +9,8 @@ from forestkit import losses
 from forestkit._plugin import overrides
 from forestkit._typing import Array, Floats
 from forestkit.boosting import GradientBoostingClassifier, GradientBoostingRegressor
-from forestkit.losses import Loss, Objective, PointwiseLoss
-from forestkit.losses._contract import checked_gradient
+from forestkit.losses import Leaves, Loss, Objective, PointwiseLoss
+from forestkit.losses._contract import checked_gradient, checked_steps, has_line_search
 from forestkit.losses._links import INVERSE_LINKS, PROBABILITY_LINKS
 from forestkit.testing._differences import check_derivative
 from forestkit.testing._failures import Fault, magnitude, require, require_close
@@ -24,7 +24,7 @@ def check_loss(loss: str | Loss, y: ArrayLike | None = None, **columns: ArrayLik
     """Raise an AssertionError that says what to fix, if a loss breaks its contract.
 
     The gradient must match finite differences of the loss, and so must a curvature that is
-    declared exact; `baseline` and `leaf_value` must be minima; a weight must equal repeated rows;
+    declared exact; `baseline` and a line search must be minima; a weight must equal repeated rows;
     and a pointwise loss must give a row the same result in any chunk and on any thread. The object
     must survive cloning and pickling, and change neither itself nor the caller's arrays.
 
@@ -45,6 +45,10 @@ def check_loss(loss: str | Loss, y: ArrayLike | None = None, **columns: ArrayLik
         for sample in others:
             if _takes_many_classes(plugin, sample.y):
                 _Trial(plugin, sample).run()
+
+
+class _Ranker(GradientBoostingRegressor):
+    _task = "ranking"
 
 
 def _classifies(loss: Loss) -> bool:
@@ -73,8 +77,10 @@ class _Trial:
     """A loss on one sample."""
 
     def __init__(self, loss: Loss, sample: Sample) -> None:
-        self.loss, self.sample = loss, sample
         self.n_outputs, n_rows = loss.n_outputs(sample.y), len(sample.y)
+        loss = loss.adapt(sample.y, sample.weight, None, **sample.columns)
+        require(isinstance(loss, Loss), f"adapt() must return a loss, not {loss!r}.")
+        self.loss, self.sample = loss, sample
         self.shape = (n_rows,) if self.n_outputs == 1 else (self.n_outputs, n_rows)
         self.objective = self.bind(sample, sample.weight)
         scale = np.ravel(loss.curvature_scale(sample.y, sample.weight, **sample.columns))
@@ -94,8 +100,9 @@ class _Trial:
         self.check_derivatives()
         for weight in (None, self.sample.weight):
             self.check_baseline(weight)
-            if isinstance(self.loss, PointwiseLoss):
-                self.check_leaf_value(self.loss, weight)
+            if isinstance(self.loss, PointwiseLoss) and has_line_search(self.loss):
+                for output in range(self.n_outputs):
+                    self.check_line_search(self.loss, weight, output)
         self.check_link()
         self.check_fit()
 
@@ -122,7 +129,7 @@ class _Trial:
             with np.errstate(all="ignore"):
                 each = self.loss.loss(self.sample.y, best, **self.sample.columns)
             require(
-                np.shape(each) == self.shape[-1:],
+                np.shape(each) in (self.shape[-1:], self.shape),
                 f"loss() must return one number a row, not the shape {np.shape(each)}.",
             )
         with np.errstate(all="ignore"):
@@ -159,6 +166,9 @@ class _Trial:
 
     def check_weights(self) -> None:
         sample, counts = self.sample, self.sample.counts()
+        if self.loss.task == "ranking":
+            # A repeated row would take a place of its own.
+            counts = np.minimum(counts, 1)
         rows = np.repeat(np.arange(len(counts)), counts)
         copies, raw = sample.take(rows), read_only(self.raw[..., rows])
         weight = read_only(counts.astype(np.float64))
@@ -200,6 +210,14 @@ class _Trial:
             "gradient() returned a negative curvature. Any non-negative step scale will do: clip "
             "it, and leave exact_curvature False.",
         )
+        if not self.loss.exact_gradient:
+            downhill = -unit * gradient / magnitude(gradient)
+            least = min(objective.loss(read_only(self.raw + n * downhill)) for n in (0.01, 0.3, 3))
+            require(
+                least < objective.loss(self.raw),
+                "a step against the gradient does not lower loss(). Check its sign.",
+            )
+            return
         check_derivative(
             gradient,
             lambda raw, index: objective.loss(read_only(raw)) / share[index[-1]],
@@ -230,22 +248,24 @@ class _Trial:
 
             _check_minimum(loss_at, unit, f"baseline() does not minimise the loss. {hint}")
 
-    def check_leaf_value(self, loss: PointwiseLoss, weight: Floats | None) -> None:
-        # With several outputs, nothing says which one a step is for.
-        if self.n_outputs > 1 or not overrides(loss, PointwiseLoss, "leaf_value"):
-            return
-        sample, objective = self.sample, self.bind(self.sample, weight)
-        raw = read_only(self.raw + self.units[0])
-        best = loss.leaf_value(sample.y, raw, weight, **sample.columns)
-        require(
-            np.size(best) == 1 and np.isfinite(best), f"leaf_value() must be one number: {best}."
-        )
+    def check_line_search(self, loss: PointwiseLoss, weight: Floats | None, output: int) -> None:
+        """On two leaves, and some rows that are in neither."""
+        sample, unit = self.sample, self.units[output]
+        raw = read_only(self.raw + self.constant(self.units))
+        leaves = Leaves(output, 2, read_only(np.arange(len(sample.y)) % 3), weight)
+        steps = checked_steps(loss, sample.y, raw, leaves, sample.columns)
+        name = "leaf_value()" if overrides(loss, PointwiseLoss, "leaf_value") else "leaf_values()"
+        require(np.isfinite(steps).all(), f"{name} must give each leaf one number: {steps}.")
         hint = "It is the step to add to raw." if weight is None else "Use the weights."
-        _check_minimum(
-            lambda step: objective.loss(read_only(raw + best + step)),
-            self.units[0],
-            f"leaf_value() does not minimise the leaf's loss. {hint}",
-        )
+        direction = self.constant(np.eye(self.n_outputs)[output])
+        for rows, best in zip(leaves.rows(), steps, strict=True):
+            objective = self.bind(sample.take(rows), None if weight is None else weight[rows])
+
+            def loss_at(step: float) -> float:
+                moved = raw + (best + step) * direction  # noqa: B023
+                return objective.loss(read_only(moved[..., rows]))  # noqa: B023
+
+            _check_minimum(loss_at, unit, f"{name} does not minimise the leaf's loss. {hint}")
 
     def check_link(self) -> None:
         predictions = np.asarray(self.loss.inverse_link(self.raw))
@@ -263,6 +283,8 @@ class _Trial:
     def check_fit(self) -> None:
         """The engine's own checks, on the calls that a booster really makes."""
         kind = GradientBoostingClassifier if _classifies(self.loss) else GradientBoostingRegressor
+        if self.loss.task == "ranking":
+            kind = _Ranker
         X, y, weight, columns = self.sample
         model = kind(self.loss, n_estimators=3, min_samples_leaf=5, n_jobs=1, random_state=0)
         model.fit(X, y, weight, **columns)

@@ -35,8 +35,8 @@ def checking(plugin: P) -> Iterator[P]:
             f"columns must be a tuple of names: write ({plugin.columns!r},).",
         )
         require(
-            plugin.task in (None, "regression", "classification"),
-            f"task must be 'regression', 'classification' or None, not {plugin.task!r}.",
+            plugin.task in (None, "regression", "classification", "ranking"),
+            f"task must be 'regression', 'classification', 'ranking' or None, not {plugin.task!r}.",
         )
         try:
             restored, before = pickle.loads(pickle.dumps(plugin)), _state(plugin)

@@ -1,7 +1,11 @@
-"""The built-in losses. They use forestkit's own exp and log, which agree on every machine."""
+"""The losses for classes. They use forestkit's own exp and log, which agree on every machine."""
+
+from typing import Self
 
 import numpy as np
+from sklearn.base import clone
 
+from forestkit._parameters import BOOLEAN, check_parameters
 from forestkit._typing import Array, Floats
 from forestkit.losses._contract import PointwiseLoss
 from forestkit.losses._links import kernels
@@ -13,42 +17,49 @@ def _log_shares(y: Array, weight: Floats | None) -> Floats:
     return kernels.log(np.maximum(totals / totals.sum(), np.finfo(np.float64).eps))
 
 
-class SquaredError(PointwiseLoss):
-    """Half the squared error. Predictions estimate the mean."""
-
-    task = "regression"
-    exact_curvature = True
-
-    def loss(self, y: Array, raw: Floats, **columns: Array) -> Floats:
-        return (raw - y) ** 2 / 2
-
-    def gradient(self, y: Array, raw: Floats, **columns: Array) -> tuple[Floats, float]:
-        return raw - y, 1.0
-
-    def baseline(self, y: Array, weight: Floats | None, **columns: Array) -> float:
-        return float(np.average(y, weights=weight))
-
-
 class LogLoss(PointwiseLoss):
-    """The negative log-likelihood of the class: one raw score for two classes, else one each."""
+    """The negative log-likelihood of the class: one raw score for two classes, else one each.
 
-    link = "logit"
+    Parameters
+    ----------
+    multi_label : bool, default=False
+        Whether each output is a label of its own, with its own sigmoid. A fit sets it from y.
+    """
+
     task = "classification"
     exact_curvature = True
+    multi_label = False
+
+    def __init__(self, multi_label: bool = False) -> None:
+        self.multi_label = multi_label
+
+    @property
+    def link(self) -> str:  # type: ignore[override]
+        return "each_logit" if self.multi_label else "logit"
 
     def n_outputs(self, y: Array) -> int:
-        return int(y.max()) + 1 if y.max() > 1 else 1
+        check_parameters(self, {"multi_label": [BOOLEAN]})
+        if y.ndim == 1:
+            return int(y.max()) + 1 if y.max() > 1 else 1
+        if y.max() > 1:
+            raise ValueError("The loss 'log_loss' takes several columns of y of 2 classes each.")
+        return len(y)
+
+    def adapt(
+        self, y: Array, weight: Floats | None, offset: Floats | None, **columns: Array
+    ) -> Self:
+        several = y.ndim > 1
+        return self if self.multi_label == several else clone(self).set_params(multi_label=several)
 
     def loss(self, y: Array, raw: Floats, **columns: Array) -> Floats:
-        scores = np.stack([np.zeros_like(raw), raw]) if raw.ndim == 1 else raw
-        scores = scores - scores.max(axis=0)
-        own = scores[y.astype(np.intp), np.arange(len(y))]
-        return kernels.log(kernels.exp(scores).sum(axis=0)) - own
+        return kernels.log_loss(y, raw)
 
     def gradient(self, y: Array, raw: Floats, **columns: Array) -> tuple[Floats, Floats]:
         return kernels.log_loss_gradient(y, raw)
 
     def baseline(self, y: Array, weight: Floats | None, **columns: Array) -> Floats | float:
+        if y.ndim > 1:
+            return np.array([self.baseline(labels, weight, **columns) for labels in y])
         logs = _log_shares(y, weight)
         return logs[1] - logs[0] if len(logs) == 2 else logs - logs.mean()
 
@@ -61,6 +72,8 @@ class Exponential(PointwiseLoss):
     exact_curvature = True
 
     def n_outputs(self, y: Array) -> int:
+        if y.ndim > 1:
+            raise ValueError(f"The loss 'exponential' takes one column of y, not {len(y)}.")
         if y.max() > 1:
             raise ValueError(
                 f"The loss 'exponential' takes 2 classes, but y has {y.max() + 1:.0f}."
