@@ -1,0 +1,231 @@
+"""OpenCV's cascade files: both XML formats are read, and the newer one is written."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element, SubElement
+
+import numpy as np
+
+from forestkit._typing import Array
+from forestkit.vision._features import fits_window
+from forestkit.vision._records import (
+    MAX_TREE_NODES,
+    MAX_WINDOW_SIDE,
+    NODE,
+    OPENCV_CONTRAST,
+    Stage,
+    Window,
+)
+
+FilePath = str | os.PathLike[str]
+
+# OpenCV adds up squared pixels in 32 bits.
+_MAX_OPENCV_AREA = 2**32 // 255**2
+
+
+def read(path: FilePath) -> tuple[Window, list[Stage]]:
+    try:
+        cascade = ElementTree.parse(path).find("*")
+        if cascade is None:
+            raise ValueError("it is empty")
+        with np.errstate(over="raise"):
+            is_old = cascade.find("size") is not None
+            window, stages = _read_old(cascade) if is_old else _read_new(cascade)
+        _check(window, stages)
+    except (ElementTree.ParseError, ValueError, ArithmeticError, LookupError) as error:
+        raise ValueError(f"{path} is not a usable OpenCV cascade: {error}.") from None
+    return window, stages
+
+
+def _child(parent: Element, tag: str) -> Element:
+    if (child := parent.find(tag)) is None:
+        raise ValueError(f"<{tag}> is missing")
+    return child
+
+
+def _words(element: Element, count: int | None = None) -> list[str]:
+    words = (element.text or "").split()
+    if count is not None and len(words) != count:
+        raise ValueError(f"<{element.tag}> has {len(words)} values where {count} belong")
+    return words
+
+
+def _word(parent: Element, tag: str) -> str:
+    return _words(_child(parent, tag), 1)[0].strip('"')
+
+
+def _window(width: str, height: str, kind: str) -> Window:
+    if kind not in OPENCV_CONTRAST:
+        raise ValueError(f"its features are {kind.upper()}, and only HAAR and LBP are supported")
+    if not all(3 <= int(side) <= MAX_WINDOW_SIDE for side in (width, height)):
+        raise ValueError(f"a window's sides must be 3 to {MAX_WINDOW_SIDE}, not {width} x {height}")
+    return Window(int(width), int(height), kind, OPENCV_CONTRAST[kind])
+
+
+def _read_feature(feature: Element, kind: str) -> tuple:
+    rects, weights = [[0] * 4] * 3, [0.0] * 3
+    if kind == "lbp":
+        return [list(map(int, _words(_child(feature, "rect"), 4))), *rects[1:]], weights, 0
+    items = _child(feature, "rects")
+    if not 1 <= len(items) <= 3:
+        raise ValueError(f"a feature has {len(items)} rectangles, and may have up to 3")
+    for i, item in enumerate(items):
+        *rect, weight = _words(item, 5)
+        rects[i], weights[i] = list(map(int, rect)), float(weight)
+    return rects, weights, int(feature.findtext("tilted", "0")) != 0
+
+
+def _read_new(cascade: Element) -> tuple[Window, list[Stage]]:
+    if (stage_type := _word(cascade, "stageType")) != "BOOST":
+        raise ValueError(f"its stages are {stage_type}, and only BOOST is supported")
+    kind = _word(cascade, "featureType").lower()
+    window = _window(_word(cascade, "width"), _word(cascade, "height"), kind)
+    features = [_read_feature(feature, kind) for feature in _child(cascade, "features")]
+    stages = [
+        Stage(
+            [_read_tree(tree, features, kind) for tree in _child(stage, "weakClassifiers")],
+            float(_word(stage, "stageThreshold")),
+        )
+        for stage in _child(cascade, "stages")
+    ]
+    return window, stages
+
+
+def _read_tree(tree: Element, features: list[tuple], kind: str) -> Array:
+    leaves = list(map(float, _words(_child(tree, "leafValues"))))
+    width = 11 if kind == "lbp" else 4
+    words = _words(_child(tree, "internalNodes"), width * max(len(leaves) - 1, 1))
+    nodes = []
+    for start in range(0, len(words), width):
+        *children, feature = map(int, words[start : start + 3])
+        if not 0 <= feature < len(features):
+            raise ValueError(f"a node names feature {feature}, and there are {len(features)}")
+        if len(words) == width and set(children) != {0, -1}:
+            children = [0, -1]  # OpenCV does not read the children of stumps
+        if -min(children) >= len(leaves):
+            raise ValueError(f"a node names leaf {-min(children)}, and there are {len(leaves)}")
+        test = words[start + 3 : start + width]
+        nodes.append(
+            (
+                features[feature],
+                0 if kind == "lbp" else float(test[0]),
+                [int(word) % 2**32 for word in test] if kind == "lbp" else 0,
+                [max(child, 0) for child in children],
+                [0 if child > 0 else leaves[-child] for child in children],
+            )
+        )
+    return np.array(nodes, NODE)
+
+
+def _read_old(cascade: Element) -> tuple[Window, list[Stage]]:
+    width, height = _words(_child(cascade, "size"), 2)
+    stages = [
+        Stage(
+            [np.array(list(map(_read_old_node, tree)), NODE) for tree in _child(stage, "trees")],
+            float(_word(stage, "stage_threshold")),
+        )
+        for stage in _child(cascade, "stages")
+    ]
+    return _window(width, height, "haar"), stages
+
+
+def _read_old_node(node: Element) -> tuple:
+    children, leaves = [0, 0], [0.0, 0.0]
+    for i, side in enumerate(("left", "right")):
+        if node.find(f"{side}_node") is None:
+            leaves[i] = float(_word(node, f"{side}_val"))
+        else:
+            children[i] = int(_word(node, f"{side}_node"))
+    feature = _read_feature(_child(node, "feature"), "haar")
+    return feature, float(_word(node, "threshold")), 0, children, leaves
+
+
+def _check(window: Window, stages: list[Stage]) -> None:
+    """The kernels trust what passes here."""
+    if not stages:
+        raise ValueError("it has no stages")
+    for number, stage in enumerate(stages):
+        sizes = list(map(len, stage.trees))
+        if not sizes or not 1 <= min(sizes) <= max(sizes) <= MAX_TREE_NODES:
+            raise ValueError(f"stage {number} must have trees, of 1 to {MAX_TREE_NODES} nodes")
+        nodes = np.frombuffer(b"".join(tree.tobytes() for tree in stage.trees), NODE)
+        own = np.array([(i, size) for size in sizes for i in range(size)])
+        children, features = nodes["children"], nodes["feature"]
+        if ((children != 0) & ((children <= own[:, :1]) | (children >= own[:, 1:]))).any():
+            raise ValueError(f"a child in stage {number} is not a later node of its tree")
+        numbers = nodes["threshold"], nodes["leaves"], features["weights"], stage.threshold
+        if not all(np.isfinite(np.float32(part)).all() for part in numbers):
+            raise ValueError(f"stage {number} has a number that is not finite")
+        if not (fitting := fits_window(features, window)).all():
+            raise ValueError(
+                f"stage {number} has a feature outside the {window.width} x {window.height} window"
+                f", with the rectangles {features['rects'][fitting.argmin()].tolist()}"
+            )
+
+
+def write(path: FilePath, window: Window, stages: list[Stage]) -> None:
+    _check_writable(window, stages)
+    storage = Element("opencv_storage")
+    cascade = SubElement(storage, "cascade", type_id="opencv-cascade-classifier")
+    _add(cascade, stageType=["BOOST"], featureType=[window.kind.upper()])
+    _add(cascade, height=[window.height], width=[window.width], stageNum=[len(stages)])
+    _add(SubElement(cascade, "featureParams"), maxCatCount=[256 if window.kind == "lbp" else 0])
+    stage_list, features = SubElement(cascade, "stages"), SubElement(cascade, "features")
+    for stage in stages:
+        item = SubElement(stage_list, "_")
+        _add(item, maxWeakCount=[len(stage.trees)], stageThreshold=[np.float32(stage.threshold)])
+        trees = SubElement(item, "weakClassifiers")
+        for tree in stage.trees:
+            _write_tree(SubElement(trees, "_"), tree, features, window.kind)
+    ElementTree.indent(storage)
+    text = ElementTree.tostring(storage, "unicode")
+    Path(path).write_text(f'<?xml version="1.0"?>\n{text}\n', "ascii")
+
+
+def _check_writable(window: Window, stages: list[Stage]) -> None:
+    if not stages:
+        raise ValueError("OpenCV cannot load a cascade without stages.")
+    if window.min_contrast != OPENCV_CONTRAST[window.kind]:
+        raise ValueError(
+            f"OpenCV would find other boxes: with {window.kind} features its min_contrast is "
+            f"always {OPENCV_CONTRAST[window.kind]:g}, and this detector's is {window.min_contrast:g}."
+        )
+    if window.kind == "haar" and (window.width - 2) * (window.height - 2) > _MAX_OPENCV_AREA:
+        raise ValueError(
+            "OpenCV would find other boxes: its measure of contrast overflows in a window of "
+            f"{window.width} x {window.height}."
+        )
+
+
+def _add(parent: Element, **children: Iterable[object]) -> None:
+    for tag, values in children.items():
+        SubElement(parent, tag).text = " ".join(map(_text, values))
+
+
+def _text(value: object) -> str:
+    # Nine digits restore any float32, and OpenCV tells floats from integers by their point.
+    return f"{value:.8e}" if isinstance(value, np.floating) else str(value)
+
+
+def _write_tree(item: Element, tree: Array, features: Element, kind: str) -> None:
+    words: list[object] = []
+    leaves: list[object] = []
+    for node in tree:
+        for child, leaf in zip(node["children"], node["leaves"], strict=True):
+            words.append(child or -len(leaves))
+            leaves += [] if child else [leaf]
+        test = node["patterns"].view(np.int32) if kind == "lbp" else [node["threshold"]]
+        words += [len(features), *test]
+        _write_feature(SubElement(features, "_"), node["feature"], kind)
+    _add(item, internalNodes=words, leafValues=leaves)
+
+
+def _write_feature(item: Element, feature: Array, kind: str) -> None:
+    if kind == "lbp":
+        return _add(item, rect=feature["rects"][0])
+    rects = SubElement(item, "rects")
+    for i in range(3 if feature["weights"][2] else 2):
+        _add(rects, _=[*feature["rects"][i], feature["weights"][i]])
+    _add(item, tilted=[feature["tilted"]])

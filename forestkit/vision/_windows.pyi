@@ -1,0 +1,19 @@
+from forestkit._typing import Array, Floats, Integers
+from forestkit.vision._records import Level, Stage, Window
+
+def grey_of(image: Array) -> Array: ...
+
+class Resampler:
+    def __init__(self, image: Array, width: int, height: int) -> None: ...
+    def crop(self, corners: Integers, width: int, height: int) -> Array: ...
+
+class Stages:
+    window: Window
+    stages: list[Stage]
+    def __init__(self, window: Window, stages: list[Stage]) -> None: ...
+
+class Scanner:
+    def __init__(self, stages: Stages, step: int, max_width: int, max_rows: int) -> None: ...
+    def scan(
+        self, image: Array, level: Level, first_row: int, n_rows: int
+    ) -> tuple[Integers, Floats]: ...
