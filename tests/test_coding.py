@@ -4,8 +4,17 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from forestkit._data.coding import code_exactly, code_in_bins
+from forestkit._data.coding import Binning, code_features
+from forestkit._data.table import ArrayTable
 from forestkit._native.threads import Team
+
+
+def code_exactly(X, team):
+    return code_features(ArrayTable(X), {}, None, team)[0]
+
+
+def code_in_bins(X, rows, weight, max_bins, team):
+    return code_features(ArrayTable(X), {}, Binning(max_bins, rows, weight), team)[0]
 
 
 def awkward(n_rows, dtype):

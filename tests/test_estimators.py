@@ -32,8 +32,8 @@ import forestkit as fk
 
 # A bootstrap of weighted rows and one of repeated rows agree only in distribution.
 EXPECTED_FAILURES = {
-    fk.RandomForestClassifier: {"check_sample_weight_equivalence_on_dense_data"},
-    fk.RandomForestRegressor: {"check_sample_weight_equivalence_on_dense_data"},
+    kind: {f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse")}
+    for kind in (fk.RandomForestClassifier, fk.RandomForestRegressor)
 }
 
 
@@ -58,8 +58,7 @@ def test_scikit_learn_has_the_same_expected_failures(kind):
 def test_parameters_and_defaults_are_scikit_learns(kind):
     module = sklearn.tree if kind in TREES else sklearn.ensemble
     ours, theirs = kind().get_params(), getattr(module, kind.__name__)().get_params()
-    theirs.pop("categorical_features", None)
-    assert ours == theirs
+    assert ours == theirs | {"categorical_features": None}
 
 
 @each(ESTIMATORS)

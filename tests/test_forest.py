@@ -144,11 +144,6 @@ def test_editing_the_members_changes_the_predictions():
     assert_array_equal(forest.predict(X), small(REGRESSOR, n_estimators=3).fit(X, y).predict(X))
 
 
-def test_verbose_prints_a_line_for_each_tree(capsys):
-    small(REGRESSOR, verbose=1, n_jobs=1).fit(*data_for(REGRESSOR))
-    assert len(capsys.readouterr().out.splitlines()) == 8
-
-
 @pytest.mark.parametrize(("edit", "message"), [("foreign", "classes_"), ("empty", "empty")])
 def test_trees_that_do_not_belong_are_refused(edit, message):
     X, y = np.arange(8.0)[:, None], np.arange(8) % 2

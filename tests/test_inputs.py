@@ -188,6 +188,7 @@ def test_bad_rows_to_predict(kind):
 BAD_PARAMETERS = {
     "bootstrap": ["yes"],
     "ccp_alpha": [-1.0, np.nan],
+    "categorical_features": ["all", [7]],
     "class_weight": ["even", 3, {1: -1.0}, {1: np.nan}, [{}, {}], {"absent": 1}],
     "criterion": ["gain", None, fk.criteria.Gini],
     "early_stopping": ["auto"],
@@ -196,6 +197,7 @@ BAD_PARAMETERS = {
     "learning_rate": [0, np.nan, "fast"],
     "loss": ["gain", None, len],
     "max_bins": [1, 2.5],
+    "max_category_pairs": [-1],
     "max_depth": [0, -1, 2.0, True],
     "max_features": [0, 1.5, "auto"],
     "max_leaf_nodes": [1, 3.0],
@@ -212,6 +214,7 @@ BAD_PARAMETERS = {
     "random_state": [-1, "seed", 0.5],
     "splitter": ["worst"],
     "subsample": [0, 1.1],
+    "target_statistics": ["auto"],
     "tol": [-1],
     "validation_fraction": [0, 1.0],
     "verbose": [-1],

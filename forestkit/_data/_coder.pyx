@@ -14,6 +14,8 @@ cnp.import_array()
 
 cdef enum:
     TILE_ROWS = 256
+    LEAST_BINS = 12
+    FINEST = 16  # beyond those, bins are at most so many times finer than a dense feature's
 
 ctypedef fused Code:
     uint8_t
@@ -52,6 +54,15 @@ cdef double fair_share(const double* masses, size_t n, size_t max_bins) noexcept
         share, known_heavy = min(share, light / (max_bins - n_heavy)), n_heavy
 
 
+cdef size_t bins_for(const double* masses, size_t n, size_t max_bins) noexcept nogil:
+    """Fewer where one value has nearly all the mass, so that histograms follow the non-zeros."""
+    cdef double total = 0, heaviest = 0
+    cdef size_t i
+    for i in range(n):
+        total, heaviest = total + masses[i], max(heaviest, masses[i])
+    return min(max_bins, LEAST_BINS + <size_t>(FINEST * max_bins * (1.0000001 - heaviest / total)))
+
+
 cdef size_t place_edges(
     double* values, const double* masses, size_t n, size_t max_bins
 ) noexcept nogil:
@@ -75,6 +86,19 @@ cdef size_t place_edges(
     return n_edges + 1
 
 
+cdef size_t bound_codes(
+    const floating* column, const double* weights, size_t n, size_t max_bins, double* bounds,
+    double* masses,
+) noexcept nogil:
+    cdef size_t n_codes = merge_equal(column, weights, n, bounds, masses)
+    if n_codes == 0:
+        bounds[0] = INFINITY
+        return 1
+    if max_bins:
+        return place_edges(bounds, masses, n_codes, bins_for(masses, n_codes, max_bins))
+    return n_codes
+
+
 def find_bounds(const floating[:, ::1] columns, const double[:, ::1] weights, size_t max_bins):
     """The upper bound of each code, for each sorted column. No `max_bins` means exact codes."""
     cdef size_t n = columns.shape[1], n_codes, j
@@ -87,11 +111,7 @@ def find_bounds(const floating[:, ::1] columns, const double[:, ::1] weights, si
         if weights is not None:
             weight = &weights[j, 0]
         with nogil:
-            n_codes = merge_equal(&columns[j, 0], weight, n, values, &masses[0])
-            if n_codes == 0:
-                n_codes, values[0] = 1, INFINITY
-            elif max_bins:
-                n_codes = place_edges(values, &masses[0], n_codes, max_bins)
+            n_codes = bound_codes(&columns[j, 0], weight, n, max_bins, values, &masses[0])
         found.append(bounds[:n_codes].copy())
     return found
 
@@ -144,3 +164,6 @@ def encode(const floating[:, :] X, list bounds, list codes, size_t first_row):
                 else:
                     write_codes(column, values, ranks, n, <uint32_t*>column.codes + start)
     return [columns[j].has_missing for j in range(n_columns)]
+
+
+include "sparse_coder.pxi"

@@ -1,11 +1,12 @@
 """Codes each feature once per fit, so that the engine never compares floats."""
 
-from collections.abc import Iterator
-from itertools import accumulate
+from collections.abc import Iterator, Mapping
+from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from forestkit._data.table import ArrayTable, SparseTable, Table, float_type
 from forestkit._native import isa
 from forestkit._native.threads import Team
 from forestkit._typing import Array, Floats, Integers
@@ -20,6 +21,10 @@ _VALUES_PER_TASK = 1 << 16
 _BOUNDS_PER_TASK = 1 << 15
 _COLUMNS_PER_TASK = 32
 _ROWS_PER_TASK = 1 << 17
+_CONVERTED_PER_TASK = 1 << 18
+# Each block of a CSR matrix's columns takes a pass over all of it.
+_MAX_SPARSE_BLOCKS = 16
+_ENTRIES_PER_BLOCK = 1 << 18
 
 
 class CodedFeatures(NamedTuple):
@@ -30,45 +35,79 @@ class CodedFeatures(NamedTuple):
     """The distinct values if exact; else each bin's upper edge, the last being infinite."""
     has_missing: Array
     exact: bool
+    is_categorical: Array
+    """Whether to split on sets of its codes."""
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.codes[0])
 
 
-def code_exactly(X: Array, team: Team) -> CodedFeatures:
-    """Give each distinct value its own code."""
-    return _encode(X, _find_bounds(X, slice(None), None, 0, team), True, team)
+class SparseFeatures(NamedTuple):
+    """The same for sparse columns, which list the rows whose code is not that of zero."""
+
+    n_rows: int
+    starts: Integers
+    rows: Integers
+    codes: Integers
+    zero_codes: Integers
+    bound_starts: Integers
+    bounds: Floats
+    has_missing: Array
+    exact: bool
 
 
-def code_in_bins(
-    X: Array, rows: Integers | slice, weight: Floats | None, max_bins: int, team: Team
-) -> CodedFeatures:
-    """Code all of X by bins that hold equal shares of the weight of `rows`."""
-    bounds = _find_bounds(X, rows, None if weight is None else weight[rows], max_bins, team)
-    return _encode(X, bounds, False, team)
+Parts = list[CodedFeatures] | list[SparseFeatures]
 
 
-def _find_bounds(
-    X: Array, rows: Integers | slice, weight: Floats | None, max_bins: int, team: Team
-) -> list[Floats]:
-    sample = X[rows]
-    width = max(1, _VALUES_PER_TASK // len(sample))
-    starts = range(0, X.shape[1], width)
-    found: list[list[Floats]] = [[] for _ in starts]
+class Binning(NamedTuple):
+    """Bins that hold equal shares of the weight of some rows."""
 
-    def find(task: int) -> None:
+    max_bins: int
+    rows: Integers | slice = slice(None)
+    weight: Floats | None = None
+
+
+def code_features(
+    table: Table, categories: Mapping[int, list], binning: Binning | None, team: Team
+) -> Parts:
+    """Without binning, each distinct value has its own code. Categories always do."""
+    exact, binning = binning is None, binning or Binning(0)
+    if isinstance(table, SparseTable):
+        return _code_sparse(table, binning, team)
+    bounds = _find_bounds(table, binning, team)
+    is_categorical = np.zeros(table.n_features, bool)
+    for column, values in categories.items():
+        is_categorical[column] = True
+        if not exact:
+            bounds[column] = np.append(np.arange(len(values) - 1) + 0.5, np.inf)
+    codes, has_missing = _encode(table, bounds, team)
+    return [CodedFeatures(codes, bounds, has_missing, exact, is_categorical)]
+
+
+def _find_bounds(table: Table, binning: Binning, team: Team) -> list[Floats]:
+    max_bins, rows, weight = binning
+    weight = None if weight is None else weight[rows]
+    if isinstance(table, ArrayTable):
+        table, rows = ArrayTable(table.array[rows]), slice(None)
+    width = max(1, _VALUES_PER_TASK // len(table))
+
+    def find(start: int) -> list[Floats]:
         # Two copies beat one: the first reads along the rows, and the second stays in the cache.
-        columns = sample[:, starts[task] : starts[task] + width].copy(order="K").T.copy()
+        columns = table.read(rows, slice(start, start + width)).copy(order="K").T.copy()
         weights = None if weight is None else weight[columns.argsort(kind="stable")]
         columns.sort()
-        found[task] = _coder.find_bounds(columns, weights, max_bins)
+        return _coder.find_bounds(columns, weights, max_bins)
 
-    team.each(find, len(starts))
+    found = team.map(find, range(0, table.n_features, width))
     return [bounds for group in found for bounds in group]
 
 
-def _column_groups(bounds: list[Floats]) -> Iterator[slice]:
+def _column_groups(bounds: list[Floats], width: int) -> Iterator[slice]:
     start = n_bounds = 0
     for stop, column in enumerate(bounds, 1):
         n_bounds += len(column)
-        if n_bounds >= _BOUNDS_PER_TASK or stop - start == _COLUMNS_PER_TASK or stop == len(bounds):
+        if n_bounds >= _BOUNDS_PER_TASK or stop - start == width or stop == len(bounds):
             yield slice(start, stop)
             start, n_bounds = stop, 0
 
@@ -84,17 +123,45 @@ def _empty_columns(n_rows: int, dtypes: list[np.dtype]) -> list[Array]:
     ]
 
 
-def _encode(X: Array, bounds: list[Floats], exact: bool, team: Team) -> CodedFeatures:
-    n_rows = len(X)
+def _encode(table: Table, bounds: list[Floats], team: Team) -> tuple[list[Array], Array]:
+    n_rows = len(table)
     codes = _empty_columns(n_rows, [np.min_scalar_type(len(column)) for column in bounds])
     has_missing = np.zeros(len(bounds), np.uint8)
-    height = min(_ROWS_PER_TASK, -(-n_rows // team.size))
-    tasks = [(group, row) for group in _column_groups(bounds) for row in range(0, n_rows, height)]
+    height, width = min(_ROWS_PER_TASK, -(-n_rows // team.size)), _COLUMNS_PER_TASK
+    if not isinstance(table, ArrayTable):
+        width = max(1, _CONVERTED_PER_TASK // height)
+    elif table.array.dtype != float_type(table.array.dtype):
+        height = min(height, _CONVERTED_PER_TASK // width)
+    groups = _column_groups(bounds, width)
+    tasks = [(group, row) for group in groups for row in range(0, n_rows, height)]
 
     def encode(task: int) -> None:
         group, row = tasks[task]
-        gaps = _coder.encode(X[row : row + height, group], bounds[group], codes[group], row)
-        has_missing[group][gaps] = True
+        block = table.read(slice(row, row + height), group)
+        has_missing[group][_coder.encode(block, bounds[group], codes[group], row)] = True
 
     team.each(encode, len(tasks))
-    return CodedFeatures(codes, bounds, has_missing, exact)
+    return codes, has_missing
+
+
+def _code_sparse(table: SparseTable, binning: Binning, team: Team) -> list[SparseFeatures]:
+    """A block of columns at a time, so that the values are never all copied at once."""
+    weight = np.zeros(len(table))
+    weight[binning.rows] = 1 if binning.weight is None else binning.weight[binning.rows]
+    n_blocks = min(1 + table.matrix.nnz // _ENTRIES_PER_BLOCK, _MAX_SPARSE_BLOCKS, table.n_features)
+    ends = list(pairwise(table.n_features * i // n_blocks for i in range(n_blocks + 1)))
+
+    def code(columns: tuple[int, int]) -> SparseFeatures:
+        block = table.matrix[:, slice(*columns)].tocsc()
+        starts, rows = block.indptr.astype(np.intp), block.indices.astype(np.uint32)
+        entries = starts, rows, block.data.astype(float_type(block.dtype), copy=False)
+        bounds, bound_starts = _coder.find_sparse_bounds(*entries, weight, binning.max_bins)
+        codes, zero_codes, has_missing = _coder.encode_sparse(*entries, bounds, bound_starts)
+        kept = np.flatnonzero(codes != zero_codes.repeat(np.diff(starts)))
+        codes = codes[kept].astype(np.min_scalar_type(np.diff(bound_starts).max()))
+        return SparseFeatures(
+            len(table), kept.searchsorted(starts), rows[kept], codes, zero_codes, bound_starts,
+            bounds, has_missing, not binning.max_bins,
+        )  # fmt: skip
+
+    return team.map(code, ends)

@@ -1,4 +1,4 @@
-"""Checks of what the user passed, and its conversion to the arrays that the engine reads."""
+"""Checks of the targets, weights and other per-row arrays that `fit` takes."""
 
 from collections.abc import Collection
 from numbers import Real
@@ -6,58 +6,53 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 from sklearn.base import BaseEstimator, is_classifier
-from sklearn.utils import check_array, compute_class_weight
+from sklearn.utils import check_array, column_or_1d, compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import validate_data
 
+from forestkit._data.column import Column
+from forestkit._data.limits import check_limit
+from forestkit._data.values import NUMBERS, in_order, is_missing, kind_of
 from forestkit._plugin import Columns
 from forestkit._typing import Array, Floats, Integers
-
-MAX_ROWS = 2**30
-"""Node numbers are 32-bit, and a tree has up to two nodes a row."""
 
 # Gains multiply several weights and targets, which must neither overflow nor vanish.
 _WEIGHT_RANGE = (1e-50, 1e50)
 _LARGEST_TARGET = 1e70
 
-_FEATURES: dict[str, Any] = {"dtype": [np.float64, np.float32], "ensure_all_finite": False}
 
-
-def _validated(estimator: BaseEstimator, *data: ArrayLike, **options: bool) -> Any:
-    try:
-        return validate_data(estimator, *data, **options, **_FEATURES)
-    except ValueError as error:
-        if "could not convert" not in str(error):
-            raise
-        raise ValueError(f"X must hold numbers only: {error}") from error
-
-
-def check_features(estimator: BaseEstimator, X: ArrayLike) -> Array:
-    """Check X against the features of the fit."""
-    return np.require(_validated(estimator, X, reset=False), requirements=["A", "E"])
-
-
-def check_training_data(
-    estimator: BaseEstimator, X: ArrayLike, y: ArrayLike, multi_output: bool
-) -> tuple[Array, Array]:
-    """Record the features on the estimator. y comes back with one row for each output."""
-    features, target = _validated(estimator, X, y, multi_output=multi_output)
-    if len(features) > MAX_ROWS:
-        raise ValueError(f"X has {len(features):,} rows, and the limit is {MAX_ROWS:,}.")
-    if not isinstance(target, np.ndarray):
+def check_target(estimator: BaseEstimator, y: Any, n_rows: int, multi_output: bool) -> Array:
+    """y with one row for each output."""
+    if y is None:
+        raise ValueError(
+            f"{type(estimator).__name__} requires y to be passed, but the target y is None."
+        )
+    if sparse.issparse(y):
         raise ValueError("y is sparse; pass it as a dense array.")
+    target = np.asarray(y)
+    if target.dtype.kind == "c":
+        raise ValueError("Complex data not supported, as y.")
+    if target.ndim != 1 and not (multi_output and target.ndim == 2 and target.size):
+        target = column_or_1d(target, warn=True)
+    if len(target) != n_rows:
+        raise ValueError(
+            f"X and y have inconsistent numbers of samples: [{n_rows}, {len(target)}]."
+        )
+    by_output = np.ascontiguousarray(target.reshape(n_rows, -1).T)
     if is_classifier(estimator):
-        check_classification_targets(target)
-    else:
-        try:
-            target = check_array(target, dtype=np.float64, ensure_2d=False, input_name="y")
-        except ValueError as error:
-            raise ValueError(f"y must hold finite numbers for regression: {error}") from error
-        if max(target.max(), -target.min()) > _LARGEST_TARGET:
-            raise ValueError(f"y has values beyond ±{_LARGEST_TARGET}; rescale it.")
-    by_output = np.ascontiguousarray(target.reshape(len(target), -1).T)
-    return np.require(features, requirements=["A", "E"]), by_output
+        return by_output
+    try:
+        if by_output.dtype == object and any(map(is_missing, by_output.flat)):
+            raise ValueError("Input y contains missing values.")
+        if by_output.dtype.kind in "mM":
+            raise ValueError(f"its type is {by_output.dtype}.")
+        by_output = check_array(by_output, dtype=np.float64, input_name="y")
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"y must hold finite numbers for regression: {error}") from error
+    if max(by_output.max(), -by_output.min()) > _LARGEST_TARGET:
+        raise ValueError(f"y has values beyond ±{_LARGEST_TARGET}; rescale it.")
+    return by_output
 
 
 def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats | None:
@@ -86,14 +81,42 @@ def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats | None
 
 
 def encode_classes(y: Array) -> tuple[list[Array], Integers]:
-    """Each output's sorted classes, and y as indices into them."""
-    classes = [np.unique(labels) for labels in y]
-    if y.dtype in (np.int32, np.int64) and all(c[0] == 0 and c[-1] == len(c) - 1 for c in classes):
-        return classes, y
-    codes = np.empty(y.shape, np.int32)
-    for output, labels in enumerate(y):
-        codes[output] = classes[output].searchsorted(labels)
-    return classes, codes
+    """Each output's sorted classes, of the type given, and y as indices into them."""
+    classes, codes = zip(*map(_encode_labels, y), strict=True)
+    return list(classes), codes[0][np.newaxis] if len(y) == 1 else np.stack(codes)
+
+
+def _encode_labels(labels: Array) -> tuple[Array, Integers]:
+    if labels.dtype == object:
+        levels = Column(labels).levels
+        values = in_order(levels.values)
+        classes = np.fromiter(values, object, len(values))
+        index_of = {value: index for index, value in enumerate(values)}
+        codes = levels.reader([index_of[value] for value in levels.values])(slice(None))
+        has_missing = np.isnan(codes).any()
+        numbers = classes.astype(np.float64) if kind_of(values) == NUMBERS else None
+    else:
+        classes = np.unique(labels)
+        is_coded = labels.dtype in (np.int32, np.int64) and np.array_equal(
+            classes, range(len(classes))
+        )
+        codes = labels if is_coded else classes.searchsorted(labels)
+        has_missing = classes[-1] != classes[-1]
+        numbers = classes if classes.dtype.kind == "f" else None
+    if has_missing:
+        raise ValueError("Input y contains NaN or another missing value.")
+    if numbers is not None and not np.isfinite(numbers).all():
+        raise ValueError("Input y contains infinity.")
+    check_limit("y", len(classes), "classes")
+    if numbers is not None and (numbers % 1).any():
+        raise ValueError(
+            "Unknown label type: continuous. y holds fractions, which suit a regressor; to use them "
+            "as classes, pass them as strings."
+        )
+    if len(labels) > 20 and len(classes) > len(labels) / 2:
+        # For its warning that this looks like regression.
+        check_classification_targets(codes)
+    return classes, codes if codes is labels else codes.astype(np.int32)
 
 
 def weigh_classes(

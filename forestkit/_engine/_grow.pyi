@@ -1,11 +1,11 @@
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from forestkit._data.coding import CodedFeatures
+from forestkit._data.coding import CodedFeatures, SparseFeatures
 from forestkit._engine.localiser import Localiser
 from forestkit._engine.records import Draft, Limits, Statistics
 from forestkit._engine.sharing import Sharing
 from forestkit._native.threads import Team
-from forestkit._typing import Array, Floats
+from forestkit._typing import Array, Floats, Integers
 from forestkit.criteria import Criterion
 
 def derive_key(key: int, position: int) -> int: ...
@@ -14,7 +14,14 @@ def uniform(key: int, n: int) -> Floats: ...
 class Source:
     n_rows: int
     n_features: int
-    def __init__(self, coded: CodedFeatures) -> None: ...
+    n_columns: int
+    columns: Integers
+    n_codes: Integers
+    densities: Floats
+    fits_bytes: bool
+    def __init__(
+        self, parts: Sequence[CodedFeatures | SparseFeatures], min_rows: int = 0
+    ) -> None: ...
 
 class Scorer:
     criterion: Criterion

@@ -9,6 +9,8 @@ class Ensemble:
     trees: list[Any]
     baseline: Floats
     n_features: int
+    divisor: float
+    narrowed: tuple[Ensemble, Integers] | None
     def __init__(
         self, trees: Sequence[Any], baseline: ArrayLike, n_features: int, divisor: float = 1
     ) -> None: ...

@@ -11,7 +11,7 @@ cimport numpy as cnp
 from libc.stdint cimport uint8_t, uint32_t
 from libc.stdlib cimport free, labs, malloc
 
-from forestkit._engine.split cimport Split
+from forestkit._engine.split cimport Split, is_on_set
 from forestkit._native._team cimport Team
 
 cnp.import_array()
@@ -19,6 +19,8 @@ cnp.import_array()
 cdef struct TreeView:
     const Split* splits
     size_t n_splits
+    const uint32_t* levels
+    bint has_sets
     const double* values  # n_values in each row
     const uint32_t* value_of_leaf  # the row of each leaf; NULL if they are in leaf order
     size_t n_values, first_output
@@ -83,7 +85,8 @@ cdef class Ensemble:
     cdef readonly list trees
     cdef readonly cnp.ndarray baseline
     cdef readonly size_t n_features
-    cdef double divisor
+    cdef readonly double divisor
+    cdef public object narrowed  # a cache for those who predict from sparse matrices
     cdef size_t n_trees, n_outputs, tree_bytes
     cdef TreeView* views
     cdef Sweep sweep
@@ -106,12 +109,24 @@ cdef class Ensemble:
             view.value_of_leaf = NULL
             if tree.value_of_leaf is not None:
                 view.value_of_leaf = <uint32_t*>cnp.PyArray_DATA(tree.value_of_leaf)
+            view.levels = NULL if tree.levels is None else <uint32_t*>cnp.PyArray_DATA(tree.levels)
+            self.note_sets(view)
             view.first_output = first_output
             if first_output + view.n_values > self.n_outputs or tree.n_features > n_features:
                 raise ValueError("The trees differ in their features or outputs.")
             first_output = (first_output + view.n_values) % self.n_outputs
             self.tree_bytes = max(self.tree_bytes, view.n_splits * sizeof(Split))
             self.can_sweep &= view.n_splits <= MAX_SWEPT_SPLITS
+
+    cdef void note_sets(self, TreeView* tree) noexcept:
+        cdef const uint32_t* listed
+        cdef size_t i
+        tree.has_sets = False
+        for i in range(tree.n_splits):
+            tree.has_sets |= is_on_set(&tree.splits[i])
+            if is_on_set(&tree.splits[i]) and tree.splits[i].threshold < 0:
+                listed = tree.levels + <size_t>(-1 - tree.splits[i].threshold)
+                self.can_sweep &= listed[listed[0]] < SWEPT_LEVELS
 
     def __dealloc__(self):
         free(self.views)
@@ -147,6 +162,7 @@ cdef class Ensemble:
             cnp.PyArray_TYPE(X) == cnp.NPY_DOUBLE,
         ), n_rows, NULL, NULL)
         cdef Team team
+        cdef Sweep sweep
         if result_type == cnp.NPY_DOUBLE:
             job.scores = <double*>cnp.PyArray_DATA(result)
         else:
@@ -157,7 +173,8 @@ cdef class Ensemble:
             return result
         if job.scores != NULL and self.can_sweep and n_rows >= MIN_SWEPT_ROWS:
             if self.sweep is None:
-                sweep = Sweep(self.trees)
+                sweep = Sweep()
+                sweep.prepare(self.trees, self.views)
                 # Another thread may have got there first, and be using its own.
                 if self.sweep is None:
                     self.sweep = sweep

@@ -189,12 +189,12 @@ cdef class Accumulator:
                 add_group(p, 13)
             else:
                 add_group(p, MAX_GROUP)
-        if self.layout.sparse_starts != NULL:
+        if self.layout.lists is not None:
             self.add_sparse(rows, n)
 
     cdef void add_sparse(self, const uint32_t* rows, size_t n) noexcept nogil:
-        cdef const size_t* starts = self.layout.sparse_starts
-        cdef const uint32_t* listed = self.layout.sparse_cells
+        cdef const size_t* starts = self.layout.lists.starts
+        cdef const uint32_t* listed = self.layout.lists.numbers
         cdef uint64_t* cells = self.cells
         cdef uint64_t amount
         cdef size_t i, j, k, stop
@@ -210,19 +210,29 @@ cdef class Accumulator:
     cdef uint64_t add_heavy(self, size_t row) noexcept nogil:
         """Return the row packed, if the cells have room after all; else add it to the planes."""
         cdef Integers sums = self.fixed_point.heavy_row(row)
-        cdef size_t n_cells = self.layout.n_cells, f, cell
-        cdef int code
+        cdef const Column* column
+        cdef size_t j, k, f, code
         if self.admit(sums, llabs(sums.descent)):
             return pack(sums)
         self.total, self.magnitude = plus(self.total, sums), self.magnitude + llabs(sums.descent)
-        for f in range(self.layout.first_feature, self.layout.stop_feature):
-            code = (<uint8_t*>self.layout.source.features[f].codes)[row]
-            cell = self.layout.placements[f].first_cell + code
-            if code != self.layout.placements[f].common_code:
-                self.planes[cell] += sums.count
-                self.planes[n_cells + cell] += sums.curvature
-                self.planes[2 * n_cells + cell] += sums.descent
+        for j in range(self.layout.n_columns):
+            column = &self.layout.columns[j]
+            if column.n_features == 0:
+                code = self.layout.dense[row * self.layout.row_bytes + j]
+                self.add_wide(j * DENSE_STRIDE + code, sums)
+            for k in range(column.n_features):
+                f = column.features[k]
+                code = code_at(&self.layout.source.features[f], row)
+                self.add_wide(self.layout.placements[f].first_cell + code, sums)
+        if self.layout.lists is not None:
+            for k in range(self.layout.lists.starts[row], self.layout.lists.starts[row + 1]):
+                self.add_wide(self.layout.lists.numbers[k], sums)
         return 0
+
+    cdef inline void add_wide(self, size_t cell, Integers sums) noexcept nogil:
+        self.planes[cell] += sums.count
+        self.planes[self.layout.n_cells + cell] += sums.curvature
+        self.planes[2 * self.layout.n_cells + cell] += sums.descent
 
     cdef void unbundle(self) noexcept nogil:
         """Sum each bundle's cells by its first digit, fold that digit away, and go on."""
@@ -235,7 +245,7 @@ cdef class Accumulator:
         cdef size_t j, k, size, code, i
         for j in range(self.layout.n_columns):
             column, cells = self.layout.columns[j], self.cells + j * DENSE_STRIDE
-            if column.n_features == 1:
+            if column.n_features <= 1:
                 continue
             size = column.n_codes
             for k in range(column.n_features - 1):

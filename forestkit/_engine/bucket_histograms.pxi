@@ -6,6 +6,7 @@ import numpy as np
 
 cimport cython
 from libc.stdint cimport int32_t, uint8_t, uint32_t
+from libc.string cimport memcpy
 
 from forestkit._native._team cimport Team
 
@@ -16,7 +17,6 @@ cdef class HistogramBucketer(Bucketer):
 
     cdef Plan plan
     cdef FixedPoint fixed_point
-    cdef Team team
     cdef list workers
     cdef object arrays
     cdef Pool blocks
@@ -59,7 +59,8 @@ cdef class HistogramBucketer(Bucketer):
 
     cdef Py_ssize_t divide(self, Node* node, size_t node_id) except -1 nogil:
         """The workers do it as they start on the children, which saves them a meeting."""
-        self.crew.order.is_root, self.crew.order.cut = False, cut_of(node, node_id)
+        self.crew.order.is_root, self.crew.order.cut = False, self.cut_of(node, node_id)
+        self.count_work(<size_t>(node.count * self.plan.adds_per_row / 8) + self.plan.n_slots)
         return node.n_left
 
     cdef int search(self, Node* nodes, size_t start, size_t stop) except -1 nogil:
@@ -88,7 +89,7 @@ cdef class HistogramBucketer(Bucketer):
             self.settle(&nodes[start + side], side)
         return 0
 
-    cdef void settle(self, Node* node, size_t side) noexcept nogil:
+    cdef int settle(self, Node* node, size_t side) except -1 nogil:
         cdef const Finding* winner = NULL
         cdef const Finding* finding
         cdef size_t i
@@ -101,11 +102,16 @@ cdef class HistogramBucketer(Bucketer):
                 winner, node.best = finding, finding.best
         if winner != NULL:
             node.weight, node.n_left = winner.weight, winner.n_left
-            self.place_threshold(node, winner.next_code, winner.has_missing)
+            if winner.n_levels:
+                memcpy(self.room_for_levels(winner.n_levels), winner.levels, 4 * winner.n_levels)
+                self.keep_levels(node, winner.n_levels)
+            else:
+                self.place_threshold(node, winner.next_code, winner.has_missing)
         # This also bounds the memory of all histograms by a multiple of the data's.
         if node.state != NULL and node.count < self.plan.min_kept_rows:
             self.retire(node)
             node.state = NULL
+        return 0
 
     cdef void retire(self, Node* node) noexcept nogil:
         self.blocks.give(node.state)

@@ -21,6 +21,9 @@ cdef class LocalBucketer(SumBucketer):
         self.original_array, self.n_originals = statistics.values, len(statistics.values)
         self.originals = <double*>address(statistics.values, np.float64)
 
+    def keyed_among(self, statistics):
+        return statistics
+
     cdef int search(self, Node* nodes, size_t start, size_t stop) except -1 nogil:
         with gil:
             self.restate(nodes, start, stop)

@@ -28,6 +28,7 @@ cdef class OrderedBucketer(RowBucketer):
         first_output = statistics.values[:statistics.starts[1]]
         self.n_values = np.size(scorer.criterion.node_value(first_output[:, [row]], np.ones(1)))
         self.description_memory, self.width = Growable(), ORDERED_WIDTH
+        self.bucket_width = FIRST_STATISTIC + self.n_outputs
         self.views = <fk_rows*>self.arena.take(self.n_outputs * sizeof(fk_rows))
         for output, n_statistics in enumerate(np.diff(statistics.starts).tolist()):
             rows = <double*>self.arena.take(8 * (1 + n_statistics) * stride)
@@ -73,6 +74,36 @@ cdef class OrderedBucketer(RowBucketer):
         for i in range(self.n):
             self.totals[WEIGHT] += self.weight[self.rows[i]]
         return 0
+
+    cdef int reload_node(self, Node* _node, size_t _node_id) except -1 nogil:
+        return 0
+
+    cdef void add_rows(
+        self, const uint32_t* rows, const uint32_t* buckets, size_t n, double* table
+    ) noexcept nogil:
+        """Categories go in the order of their mean first statistic."""
+        cdef double* bucket
+        cdef size_t i, output
+        for i in range(n):
+            bucket = table + buckets[i] * self.bucket_width
+            bucket[COUNT] += 1
+            bucket[WEIGHT] += self.weight[rows[i]]
+            for output in range(self.n_outputs):
+                bucket[FIRST_STATISTIC + output] += (
+                    self.weight[rows[i]]
+                    * self.values[self.starts[output] * self.source.n_rows + rows[i]]
+                )
+
+    cdef int bucket_levels(self, size_t feature, size_t start, size_t stop) except -1 nogil:
+        cdef uint32_t* key_of_bucket = self.levels.cut_codes
+        cdef size_t i
+        for i in range(self.levels.n_ordered):
+            key_of_bucket[self.levels.order[i]] = min(max(i, start), stop)
+        for i in range(self.n):
+            self.keys[i] = key_of_bucket[self.keys[i]]
+        return self.cut_sequence(
+            feature, self.sorter.sort(self.keys, self.rows, self.n, KeyRange(start, stop)), 0
+        )
 
     cdef int bucket_sorted(
         self, size_t feature, Sorted order, uint32_t missing_key

@@ -34,6 +34,9 @@ cdef class RowBucketer(Bucketer):
     cdef Scan scan
     cdef Sorter sorter
     cdef SortedLists sorted_lists
+    cdef Levels levels
+    cdef Picker picker
+    cdef SparseBuckets sparse_buckets
     cdef Pool states
     cdef size_t n_bit_bytes
     cdef bint random_thresholds
@@ -52,7 +55,10 @@ cdef class RowBucketer(Bucketer):
     cdef uint8_t* sorted_bits
     cdef uint32_t* keys
     cdef size_t start, n, width
+    cdef size_t n_keys  # fewer than its rows, if they are a sparse feature's and the common one
+    cdef size_t bucket_width, n_keyed_statistics
     cdef double* totals
+    cdef double* running
 
     def __init__(self, Source source, Scorer scorer, limits, statistics, size_t max_width):
         super().__init__(source, scorer, limits)
@@ -69,6 +75,11 @@ cdef class RowBucketer(Bucketer):
         self.leaf_of_row = <uint32_t*>self.arena.take(4 * source.n_rows)
         self.keys = <uint32_t*>self.arena.take(4 * source.n_rows)
         self.totals = <double*>self.arena.take(8 * max_width)
+        self.running = <double*>self.arena.take(8 * max_width)
+        if source.has_sets:
+            self.levels = Levels(source, scorer, max_width + self.n_outputs)
+        if source.has_sparse:
+            self.picker, self.sparse_buckets = Picker(source, limits), SparseBuckets()
         self.cuts.stride = CUT_STRIDE
         self.cuts.sums = <double*>self.arena.take(8 * self.cuts.stride * max_width)
         self.cuts.tags = <uint64_t*>self.arena.take(8 * self.cuts.stride)
@@ -101,11 +112,26 @@ cdef class RowBucketer(Bucketer):
         """The same, for rows that are in order already."""
         return unimplemented()
 
+    cdef int reload_node(self, Node* node, size_t node_id) except -1 nogil:
+        """Prepare `add_rows` for a node that was searched earlier."""
+        return self.load_node(node, node_id)
+
+    cdef void add_rows(
+        self, const uint32_t* rows, const uint32_t* buckets, size_t n, double* table
+    ) noexcept nogil:
+        """Add some of the node's rows to their buckets, of `bucket_width` sums each."""
+
+    cdef int bucket_levels(self, size_t feature, size_t start, size_t stop) except -1 nogil:
+        """Offer these cuts in the order of `levels`. `keys` holds each row's bucket."""
+        return self.offer_buckets(feature, self.levels, start, stop, NULL)
+
     cdef inline void select_rows(self, size_t node_id) noexcept nogil:
         cdef Span span = self.row_set.span(node_id)
         self.rows = self.row_set.rows + span.start
         self.start = span.start
         self.n = span.stop - span.start
+        if self.picker is not None:
+            self.picker.begin(self.rows, self.n)
 
     cdef inline bint is_pure(self) noexcept nogil:
         cdef size_t n_rows = self.source.n_rows, s, i
@@ -129,10 +155,21 @@ cdef class RowBucketer(Bucketer):
     cdef inline KeyRange gather_keys(self, size_t f) noexcept nogil:
         """Find the node's range of codes; unless its rows are in order, put the codes in `keys`."""
         cdef const uint32_t* keys
+        self.n_keys = self.n
         if self.is_sorted(f):
             keys = self.sorted_lists.of_node(f, self.start).keys
             return KeyRange(keys[0], keys[self.n - 1])
+        if self.source.features[f].rows != NULL:
+            return self.pick_keys(&self.source.features[f])
         return gather_keys(&self.source.features[f], self.rows, self.n, self.keys)
+
+    cdef KeyRange pick_keys(self, const Feature* feature) noexcept nogil:
+        cdef size_t n_picked = self.picker.pick(feature, self.keys)
+        if n_picked and (self.scorer.is_ordered or 4 * n_picked >= self.n):
+            self.picker.fill_in(n_picked, feature.common_code, self.keys)
+        else:
+            self.keys[n_picked], self.n_keys = feature.common_code, n_picked + 1
+        return range_of(self.keys, self.n_keys)
 
     cdef int begin(self, const uint8_t* active) except -1 nogil:
         return self.row_set.fill_root(active, self.carries)
@@ -169,8 +206,13 @@ cdef class RowBucketer(Bucketer):
         cdef size_t n_dealt = 0
         cdef Py_ssize_t f, chosen = -1
         cdef KeyRange span
+        cdef bint skips = self.picker is not None and self.feature_draw.deals_all()
+        if self.picker is not None:
+            self.picker.mark_absent(constant)
         # As in scikit-learn, constant features count, but the search goes on until one is not.
         while n_dealt < self.feature_draw.max_features or chosen < 0:
+            if skips:
+                self.feature_draw.skip(constant)
             f = self.feature_draw.deal()
             if f < 0:
                 break
@@ -180,6 +222,7 @@ cdef class RowBucketer(Bucketer):
             if only_one and chosen >= 0 and draw(node.key, TIE, f) > draw(node.key, TIE, chosen):
                 continue
             span = self.gather_keys(f)
+            self.count_work(self.n_keys + 16)
             if span.low == span.high:
                 constant[f >> 3] |= 1 << (f & 7)
                 self.sorted_bits[f >> 3] &= ~(1 << (f & 7))
@@ -196,15 +239,77 @@ cdef class RowBucketer(Bucketer):
         cdef uint32_t* keys = self.keys
         cdef double threshold
         cdef size_t i
+        if self.source.features[f].splits_on_sets and self.order_levels(node, f):
+            if self.random_thresholds:
+                cut = draw(node.key, THRESHOLD, f) % (self.levels.n_ordered - 1)
+                return self.bucket_levels(f, cut, cut + 1)
+            return self.bucket_levels(f, 0, self.levels.n_ordered - 1)
         if self.is_sorted(f):
             return self.bucket_sorted(f, self.sorted_lists.of_node(f, self.start), missing_code)
-        if not self.random_thresholds:
-            return self.bucket(f, span, missing_code)
-        cut = self.draw_cut(node, f, span, &threshold)
+        if self.random_thresholds:
+            cut = self.draw_cut(node, f, span, &threshold)
+            for i in range(self.n_keys):
+                keys[i] = (keys[i] > cut) + (keys[i] == missing_code)
+            span = KeyRange(BELOW, ABSENT if span.high == missing_code else ABOVE)
+            missing_code = ABSENT
+        if self.n_keys < self.n:
+            return self.bucket_sparse(f, span, missing_code)
+        return self.bucket(f, span, missing_code)
+
+    cdef int order_levels(self, const Node* node, size_t f) except -1 nogil:
+        """After gather_keys. Many levels that cannot be trusted are left to split as numbers do."""
+        cdef const Feature* feature = &self.source.features[f]
+        cdef uint64_t shuffle_key = draw(node.key, THRESHOLD, f)
+        cdef size_t i
+        if not has_many_levels(feature):
+            self.levels.by_codes(feature, self.bucket_width)
+            self.add_rows(self.rows, self.keys, self.n, self.levels.table)
+            self.levels.sort(
+                self.n_keyed_statistics, &shuffle_key if self.random_thresholds else NULL
+            )
+            return True
+        if self.random_thresholds or self.n < 2 * MIN_LEVEL_ROWS:
+            return False
+        if self.is_sorted(f):
+            gather_keys(feature, self.rows, self.n, self.keys)
+        if not self.levels.group(feature, self.keys, self.n, self.bucket_width):
+            return False
+        self.add_rows(self.rows, self.keys, self.n, self.levels.table)
+        if not self.levels.join_halves():
+            self.gather_keys(f)
+            return False
         for i in range(self.n):
-            keys[i] = (keys[i] > cut) + (keys[i] == missing_code)
-        span = KeyRange(BELOW, ABSENT if span.high == missing_code else ABOVE)
-        return self.bucket(f, span, ABSENT)
+            self.keys[i] //= 2
+        self.levels.sort(self.n_keyed_statistics)
+        return True
+
+    cdef int bucket_sparse(self, size_t f, KeyRange span, uint32_t missing_key) except -1 nogil:
+        cdef size_t n = self.n_keys - 1, n_cuts
+        cdef Sorted order = self.sorter.sort(self.keys, self.picker.rows, n, span)
+        cdef const double* missing = NULL
+        self.sparse_buckets.group(order.keys, n, self.keys[n], self.width)
+        self.add_rows(order.rows, order.keys, n, self.sparse_buckets.table)
+        self.sparse_buckets.complete(self.totals, self.scan.least_sum)
+        n_cuts = self.sparse_buckets.n_ordered - 1
+        if span.high == missing_key:
+            missing = self.sparse_buckets.bucket(n_cuts)
+            self.drain(NULL)
+        self.offer_buckets(f, self.sparse_buckets, 0, n_cuts, missing)
+        return 0 if missing == NULL else self.drain(missing)
+
+    cdef int offer_buckets(
+        self, size_t f, Buckets buckets, size_t start, size_t stop, const double* missing
+    ) except -1 nogil:
+        cdef const double* bucket
+        cdef size_t rank, q
+        memset(self.running, 0, 8 * self.width)
+        for rank in range(stop):
+            bucket = buckets.bucket(buckets.order[rank])
+            for q in range(self.width):
+                self.running[q] += bucket[q]
+            if rank >= start:
+                self.append_running(make_tag(f, buckets.cut_codes[rank]), missing)
+        return 0
 
     cdef uint32_t draw_cut(
         self, const Node* node, size_t f, KeyRange span, double* threshold
@@ -215,21 +320,21 @@ cdef class RowBucketer(Bucketer):
         cdef size_t i
         if high == feature.missing_code:
             high = span.low
-            for i in range(self.n):
+            for i in range(self.n_keys):
                 high = max(high, self.keys[i] if self.keys[i] != feature.missing_code else 0)
         cdef double least = feature.bounds[span.low], greatest = feature.bounds[high]
         cdef double share = to_unit_interval(draw(node.key, THRESHOLD, f))
         threshold[0] = min(least * (1 - share) + greatest * share, DBL_MAX)
         if not least <= threshold[0] < greatest:
             threshold[0] = least
-        if self.n > MAX_ROWS_COMPARED:
+        if self.n_keys > MAX_ROWS_COMPARED:
             return last_code_within(feature.bounds, span.low, high, threshold[0])
         # The rows' own values are in the cache, where a search would stray among others'.
         cdef const uint32_t* keys = self.keys
         cdef const double* values = feature.bounds
         cdef uint32_t cut = span.low, key
         cdef double limit = threshold[0]
-        for i in range(self.n):
+        for i in range(self.n_keys):
             key = min(keys[i], high)
             cut = max(cut, key & -<uint32_t>(values[key] <= limit))
         return cut
@@ -244,6 +349,17 @@ cdef class RowBucketer(Bucketer):
         wanted = min(wanted, BLOCK - self.n_cuts)
         self.n_cuts += wanted
         return wanted
+
+    cdef inline int append_running(self, uint64_t tag, const double* missing) except -1 nogil:
+        cdef const double* running = self.running
+        cdef double* sums
+        cdef uint64_t* tags
+        cdef size_t q
+        self.take_slots(1, missing, &sums, &tags)
+        tags[0] = tag
+        for q in range(self.width):
+            sums[q * CUT_STRIDE] = running[q]
+        return 0
 
     cdef inline int drain(self, const double* missing) except -1 nogil:
         """Offer the gathered cuts; if `missing` holds sums, also with those on the left."""
@@ -264,17 +380,32 @@ cdef class RowBucketer(Bucketer):
         if self.random_thresholds:
             code = self.draw_cut(node, f, span, &threshold) if code == BELOW else missing_code - 1
             node.best.tag = node.best.tag >> 32 << 32 | code
-        for i in range(self.n):
+        for i in range(self.n_keys):
             gap = min(gap, <uint32_t>(keys[i] - code - 1))
         self.place_threshold(node, code + 1 + gap, span.high == missing_code)
         if self.random_thresholds and code + 1 + gap != missing_code:
             node.cut, node.threshold = code, threshold
 
+    cdef int find_set(self, Node* node, size_t node_id) except -1 nogil:
+        """Order the levels again, as the search did; say whether that made a set."""
+        cdef size_t f = feature_of(node.best.tag)
+        if not self.source.features[f].splits_on_sets:
+            return False
+        self.reload_node(node, node_id)
+        self.gather_keys(f)
+        if not self.order_levels(node, f):
+            return False
+        cdef uint32_t* codes = self.room_for_levels(self.levels.n_ordered)
+        self.keep_levels(node, self.levels.take_side(<uint32_t>node.best.tag, codes, &node.n_left))
+        return True
+
     cdef Py_ssize_t divide(self, Node* node, size_t node_id) except -1 nogil:
         self.select_rows(node_id)
         self.sorted_bits = <uint8_t*>node.state + self.n_bit_bytes
-        self.find_threshold(node)
-        cdef Cut cut = cut_of(node, node_id)
+        if not self.find_set(node, node_id):
+            self.find_threshold(node)
+        self.count_work(self.n)
+        cdef Cut cut = self.cut_of(node, node_id)
         self.row_set.divide(&cut)
         cdef size_t n_left = self.row_set.span(node.left).stop - self.start
         if self.sorted_lists.serves(max(n_left, self.n - n_left)):

@@ -74,14 +74,16 @@ cdef class SumBucketer(RowBucketer):
     cdef Entry* entries
     cdef double* weights
     cdef uint32_t* position_of_row
+    cdef const uint32_t* zeros
     cdef double* table
-    cdef double* running
     cdef double* missing
 
     def __init__(self, Source source, Scorer scorer, limits, statistics):
         cdef size_t n_rows = source.n_rows
         one_hot = statistics.hot is not None
-        limit = scorer.n_gain_statistics if limits.monotone is None and not one_hot else None
+        has_own_key = source.has_sets and scorer.category_key != NULL
+        reads_all = one_hot or has_own_key or limits.monotone is not None
+        limit = None if reads_all else scorer.n_gain_statistics
         starts = statistics.starts.tolist()
         read = [range(start, stop)[:limit] for start, stop in zip(starts, starts[1:])]
         self.full_width = FIRST_STATISTIC + sum(map(len, read))
@@ -94,13 +96,18 @@ cdef class SumBucketer(RowBucketer):
             self.output_starts[output + 1] = self.output_starts[output] + len(indices)
             for q, s in enumerate(indices, self.output_starts[output]):
                 self.read_statistics[q] = s
+            if source.has_sets and not one_hot:
+                keyed = self.keyed_among(indices)
+                for q, s in enumerate(indices, self.output_starts[output]):
+                    self.levels.is_keyed[q] = s in keyed
+        self.n_keyed_statistics = len(read[0])
         self.scan.n_outputs, self.scan.output_starts = self.n_outputs, self.output_starts
         if one_hot:
             # Rounding must not make a class's share negative.
             self.scan.least_sum = 0
         self.renumbers = (
             one_hot and self.n_outputs == 1 and self.full_width > FIRST_STATISTIC + 2
-            and scorer.is_symmetric and not scorer.in_numpy
+            and scorer.is_symmetric and not scorer.in_numpy and not has_own_key
         )
         self.quantity_of_class = <uint32_t*>self.arena.take(4 * self.full_width)
         self.present_classes = <uint32_t*>self.arena.take(4 * self.full_width)
@@ -109,9 +116,15 @@ cdef class SumBucketer(RowBucketer):
         self.entries = <Entry*>self.arena.take(sizeof(Entry) * self.n_entries * n_rows)
         self.weights = <double*>self.arena.take(8 * n_rows)
         self.position_of_row = <uint32_t*>self.arena.take(4 * n_rows)
+        self.zeros = <uint32_t*>self.arena.take(4 * n_rows)
         self.table = <double*>self.arena.take(8 * (TABLE_DOUBLES + self.full_width + 16))
-        self.running = <double*>self.arena.take(8 * self.full_width)
         self.missing = <double*>self.arena.take(8 * self.full_width)
+
+    def keyed_among(self, statistics):
+        """Which of an output's statistics order categories, unless the criterion has a key."""
+        if self.scorer.n_gain_statistics <= len(statistics):
+            return statistics[:self.scorer.n_gain_statistics]
+        return statistics[self.scorer.criterion.predicted] or statistics
 
     def sum_leaves(self, size_t n_leaves):
         """Each leaf's weight, and then its sum of each statistic: (1 + n_statistics, n_leaves)."""
@@ -136,6 +149,10 @@ cdef class SumBucketer(RowBucketer):
 
     cdef int load_node(self, Node* node, size_t _node_id) except -1 nogil:
         self.width = self.load_classes() if self.renumbers else self.full_width
+        self.bucket_width = self.width
+        if self.levels is not None and self.hot != NULL:
+            # Of two classes, one's share says it all.
+            self.levels.is_keyed[FIRST_STATISTIC] = self.width != FIRST_STATISTIC + 2
         self.is_narrow = (
             self.n_entries == 1 and self.width == FIRST_STATISTIC + 1 + (self.hot != NULL)
         )
@@ -224,6 +241,29 @@ cdef class SumBucketer(RowBucketer):
     cdef inline const Entry* entries_of(self, size_t row) noexcept nogil:
         return self.entries + self.position_of_row[row] * self.n_entries
 
+    cdef void add_rows(
+        self, const uint32_t* rows, const uint32_t* buckets, size_t n, double* table
+    ) noexcept nogil:
+        cdef size_t width = self.width, i
+        cdef const f64x2* pairs = self.pairs
+        cdef const double* weight = self.weight
+        cdef double* bucket
+        if self.is_narrow and self.hot != NULL:
+            for i in range(n):
+                (<f64x4*>table)[buckets[i]] += join_pairs(
+                    make_f64x2(1, weight[rows[i]]), pairs[rows[i]]
+                )
+        elif self.is_narrow:
+            for i in range(n):
+                bucket = table + buckets[i] * width
+                bucket[COUNT] += 1
+                (<f64x2*>(bucket + WEIGHT))[0] += pairs[rows[i]]
+        else:
+            for i in range(n):
+                bucket = table + buckets[i] * width
+                (<f64x2*>bucket)[0] += make_f64x2(1, weight[rows[i]])
+                add_entries(bucket, self.entries_of(rows[i]), self.n_entries)
+
     cdef void fill_table(self, uint32_t low, size_t n_keys) noexcept nogil:
         """Add each row of a wide node to the bucket of its key."""
         cdef size_t width = self.width, n_entries = self.n_entries, size = n_keys * width, i
@@ -275,19 +315,9 @@ cdef class SumBucketer(RowBucketer):
 
     cdef const double* begin_missing(self, const uint32_t* rows, size_t n) except NULL nogil:
         """The next cuts are offered with these rows on either side, so earlier ones go first."""
-        cdef f64x2 total = make_f64x2(0, 0)
-        cdef size_t i
         self.drain(NULL)
-        if self.is_narrow:
-            for i in range(n):
-                total += self.pairs[rows[i]]
-            self.spread_pair(total, n, self.missing)
-            return self.missing
         memset(self.missing, 0, 8 * self.width)
-        self.missing[COUNT] = n
-        for i in range(n):
-            self.missing[WEIGHT] += self.weight[rows[i]]
-            add_entries(self.missing, self.entries_of(rows[i]), self.n_entries)
+        self.add_rows(rows, self.zeros, n, self.missing)
         return self.missing
 
     cdef inline int run_narrow(
@@ -362,7 +392,7 @@ cdef class SumBucketer(RowBucketer):
             add_entries(running, self.entries_of(order.rows[i]), self.n_entries)
             if order.keys[i] != order.keys[i + 1]:
                 running[COUNT], running[WEIGHT] = <Py_ssize_t>i + 1, weight
-                self.append_wide(tag + order.keys[i], missing)
+                self.append_running(tag + order.keys[i], missing)
         return 0
 
     cdef int count_wide(self, uint64_t tag, KeyRange span, const double* missing) except -1 nogil:
@@ -375,18 +405,7 @@ cdef class SumBucketer(RowBucketer):
             if bucket[COUNT]:
                 for q in range(width):
                     running[q] += bucket[q]
-                self.append_wide(tag + i, missing)
+                self.append_running(tag + i, missing)
             bucket += width
         memset(self.table, 0, 8 * width * (span.high - span.low + 1))
-        return 0
-
-    cdef inline int append_wide(self, uint64_t tag, const double* missing) except -1 nogil:
-        cdef const double* running = self.running
-        cdef double* sums
-        cdef uint64_t* tags
-        cdef size_t q
-        self.take_slots(1, missing, &sums, &tags)
-        tags[0] = tag
-        for q in range(self.width):
-            sums[q * CUT_STRIDE] = running[q]
         return 0

@@ -3,7 +3,11 @@
 from libc.math cimport INFINITY, NAN
 from libc.stdint cimport int32_t, uint8_t, uint32_t
 
+from forestkit._native._team cimport Team
 from forestkit._native.search cimport midpoint
+
+cdef enum:
+    WORK_BETWEEN_INTERRUPT_CHECKS = 1 << 22  # rows times features
 
 
 cdef inline uint32_t last_code_within(
@@ -31,10 +35,14 @@ cdef class Bucketer:
     cdef uint32_t* leaf_of_row
     cdef bint carries  # whether this tree has passengers
     cdef size_t max_batch  # how many splits' children to search at once
+    cdef Team team  # the fit's, through which interrupts arrive
+    cdef size_t work
+    cdef Growable level_memory  # the left categories of this tree's splits on sets
+    cdef size_t n_levels
 
     def __init__(self, Source source, Scorer scorer, limits):
         self.source, self.scorer, self.limits, self.arena = source, scorer, limits, Arena()
-        self.max_batch = 1
+        self.max_batch, self.level_memory = 1, Growable()
 
     cdef int begin(self, const uint8_t* active) except -1 nogil:
         """Start a tree on the rows that are marked active, or on all for NULL."""
@@ -57,6 +65,29 @@ cdef class Bucketer:
 
     cdef object describe(self, const int32_t* node_ids, size_t n):
         return None
+
+    cdef inline int count_work(self, size_t work) except -1 nogil:
+        self.work += work
+        if self.work > WORK_BETWEEN_INTERRUPT_CHECKS:
+            self.work = 0
+            self.team.check_interrupt()
+        return 0
+
+    cdef inline uint32_t* levels_of(self, const Node* node) noexcept nogil:
+        return <uint32_t*>self.level_memory.data + node.first_level if node.n_levels else NULL
+
+    cdef uint32_t* room_for_levels(self, size_t n) except NULL nogil:
+        return <uint32_t*>self.level_memory.reserve(4 * (self.n_levels + n)) + self.n_levels
+
+    cdef inline void keep_levels(self, Node* node, size_t n) noexcept nogil:
+        """Make the codes just written to that room the node's split."""
+        node.first_level, node.n_levels, self.n_levels = self.n_levels, n, self.n_levels + n
+
+    cdef inline Cut cut_of(self, const Node* node, size_t node_id) noexcept nogil:
+        return Cut(
+            node_id, node.left, feature_of(node.best.tag), node.cut, node.missing_left,
+            self.levels_of(node), node.n_levels,
+        )
 
     cdef inline double threshold_of(self, const Node* node) noexcept nogil:
         """Exact values are seldom in the cache, so they are looked up late, and many at a time."""

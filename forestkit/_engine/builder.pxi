@@ -7,12 +7,10 @@ from forestkit._engine.records import SPLIT, Draft
 cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport int8_t, int32_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memcpy
 
-from forestkit._engine.split cimport LEFT, MISSING, RIGHT, Split
+from forestkit._engine.split cimport LEFT, MASK_LEVELS, MISSING, RIGHT, Split
 from forestkit._native._team cimport Team
-
-cdef enum:
-    WORK_BETWEEN_INTERRUPT_CHECKS = 1 << 23  # rows times features
 
 
 @cython.final
@@ -20,17 +18,16 @@ cdef class Builder:
     """Grows one tree after another, reusing its memory. Each thread needs its own."""
 
     cdef readonly Bucketer bucketer
-    cdef Team team
-    cdef size_t max_depth, max_leaves, min_count, max_features
+    cdef size_t max_depth, max_leaves, min_count
     cdef bint best_first
     cdef const int8_t* monotone
     cdef double min_gain
-    cdef Growable node_memory, ready_memory, draft_memory
+    cdef Growable node_memory, ready_memory, draft_memory, level_memory
     cdef Node* nodes
     cdef int32_t* ready  # the nodes that have a split: a heap if best-first, else a stack
-    cdef size_t n_nodes, n_ready, work
+    cdef size_t n_nodes, n_ready
     # The finished tree.
-    cdef size_t n_splits
+    cdef size_t n_splits, n_levels
     cdef Split* splits
     cdef double* gains
     cdef int32_t* split_ids
@@ -40,10 +37,9 @@ cdef class Builder:
     def __init__(self, Bucketer bucketer, Team team):
         """`team` is the fit's, through which interrupts arrive."""
         limits = bucketer.limits
-        self.bucketer, self.team = bucketer, team
+        self.bucketer, bucketer.team, self.level_memory = bucketer, team, Growable()
         self.max_depth, self.max_leaves = limits.max_depth, limits.max_leaf_nodes
         self.min_count = max(limits.min_samples_split, 2 * limits.min_samples_leaf)
-        self.max_features = limits.max_features
         self.best_first = self.max_leaves < bucketer.source.n_rows
         self.monotone = <int8_t*>address(limits.monotone, np.int8)
         self.node_memory, self.ready_memory, self.draft_memory = Growable(), Growable(), Growable()
@@ -82,7 +78,7 @@ cdef class Builder:
 
     cdef int expand(self, uint64_t key, size_t n_rows) except -1 nogil:
         cdef size_t first_new = 0, node_id, n_splits
-        self.n_nodes = self.n_ready = 0
+        self.n_nodes = self.n_ready = self.bucketer.n_levels = 0
         self.reserve(1)
         self.add_node(key, -1, 0, n_rows, -INFINITY, INFINITY)
         while first_new < self.n_nodes:
@@ -107,7 +103,7 @@ cdef class Builder:
         cdef Node* node = &self.nodes[self.n_nodes]
         node.key, node.parent, node.depth, node.count = key, parent, depth, count
         node.lower, node.upper = lower, upper
-        node.left, node.state, node.best.gain = 0, NULL, -1
+        node.left, node.n_levels, node.state, node.best.gain = 0, 0, NULL, -1
         self.n_nodes += 1
         # With the sibling that follows, this is one more leaf.
         node.wanted = (
@@ -146,10 +142,6 @@ cdef class Builder:
             draw(node.key, CHILD, RIGHT), node_id, node.depth + 1, node.count - n_left,
             middle if direction > 0 else node.lower, middle if direction < 0 else node.upper,
         )
-        self.work += node.count * self.max_features
-        if self.work > WORK_BETWEEN_INTERRUPT_CHECKS:
-            self.work = 0
-            self.team.check_interrupt()
         return 0
 
     cdef inline bint precedes(self, int32_t a, int32_t b) noexcept nogil:
@@ -218,25 +210,46 @@ cdef class Builder:
         self.n_splits = n_splits
         return 0
 
-    cdef void write_splits(self) noexcept nogil:
+    cdef int write_splits(self) except -1 nogil:
         cdef const Node* node
         cdef Split* split
         cdef int32_t child
         cdef size_t i, side
+        self.n_levels = 0
         for i in range(self.n_splits):
             node, split = &self.nodes[self.split_ids[i]], &self.splits[i]
-            split.threshold = self.bucketer.threshold_of(node)
-            split.feature, self.gains[i] = feature_of(node.best.tag), node.best.gain
+            split.feature = self.bucketer.source.features[feature_of(node.best.tag)].column
+            self.gains[i] = node.best.gain
             for side in range(2):
                 child = self.nodes[node.left + side].parent
                 split.child[side] = child if child < 0 else child - <int32_t>i
-            split.child[MISSING] = split.child[LEFT if node.missing_left else RIGHT]
+            if node.n_levels:
+                self.write_set(self.bucketer.levels_of(node), node.n_levels, split)
+            else:
+                split.threshold = self.bucketer.threshold_of(node)
+                split.child[MISSING] = split.child[LEFT if node.missing_left else RIGHT]
+        return 0
+
+    cdef int write_set(self, const uint32_t* codes, size_t n, Split* split) except -1 nogil:
+        cdef uint32_t* listed
+        cdef size_t i
+        split.child[MISSING], split.threshold = 0, 0
+        if codes[n - 1] < MASK_LEVELS:
+            for i in range(n):
+                split.threshold += <uint64_t>1 << codes[i]
+            return 0
+        listed = <uint32_t*>self.level_memory.reserve(4 * (self.n_levels + 1 + n)) + self.n_levels
+        listed[0], split.threshold = n, -1.0 - self.n_levels
+        memcpy(listed + 1, codes, 4 * n)
+        self.n_levels += 1 + n
+        return 0
 
     cdef object draft(self):
         cdef size_t n = self.n_splits
         return Draft(
             copy_out(self.splits, n, SPLIT), copy_out(self.gains, n, FLOAT64),
             copy_out(self.leaf_counts, n + 1, INT32),
+            copy_out(self.level_memory.data, self.n_levels, UINT32) if self.n_levels else None,
             None if self.monotone == NULL else self.leaf_bounds(),
             self.bucketer.describe(self.split_ids, n), self.bucketer.describe(self.leaf_ids, n + 1),
         )

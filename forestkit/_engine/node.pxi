@@ -19,6 +19,8 @@ cdef struct Node:
     void* state  # the bucketer's own
     double threshold  # NaN for halfway between the values of cut and next_code
     uint32_t cut  # the last code that goes left
+    uint32_t n_levels  # unless zero, the rows of so many categories go left instead
+    size_t first_level  # in the bucketer's list of those
     uint32_t next_code, n_left, count, depth
     int32_t parent, left  # the right child follows the left; 0 for a leaf
     char wanted  # whether the limits allow a split
@@ -26,6 +28,7 @@ cdef struct Node:
 
 
 # A tag says which cut a candidate is: its feature, then where gaps go, then its last left code.
+# For a set of categories, that is a rank in the node's order of them.
 cdef enum:
     MISSING_LEFT_BIT = 32
     FEATURE_SHIFT = 33

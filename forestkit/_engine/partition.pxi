@@ -20,18 +20,17 @@ cdef struct Span:
 cdef struct Cut:
     uint32_t node_id, left_id, feature, last_left_code
     bint missing_left
-
-
-cdef inline Cut cut_of(const Node* node, size_t node_id) noexcept nogil:
-    return Cut(node_id, node.left, feature_of(node.best.tag), node.cut, node.missing_left)
+    const uint32_t* levels  # that go left instead, if any
+    size_t n_levels
 
 
 cdef inline size_t deal_rows(
     const Code* codes, uint32_t first, uint32_t last, Sorted source, size_t n, Sorted left,
-    Sorted right, bint has_keys,
+    Sorted right, bint has_keys, const uint8_t* recode,
 ) noexcept nogil:
     """Send rows with a code in [first, last] right, and any keys with them; say how many went left.
 
+    Codes first pass through the table `recode`, unless that is NULL.
     Eight at a time, in order and without branches, and so writing a little past each side's end.
     """
     cdef size_t n_left = 0, n_right = 0, start, n_eights, i
@@ -49,7 +48,13 @@ cdef inline size_t deal_rows(
         # Two loops with short chains of dependence run faster than one with a long chain.
         for i in range(n_eights):
             rows = source.rows + start + 8 * i
-            if Code is uint8_t:
+            if recode != NULL:
+                marks[i] = values_within(make_u32x8(
+                    recode[codes[rows[0]]], recode[codes[rows[1]]], recode[codes[rows[2]]],
+                    recode[codes[rows[3]]], recode[codes[rows[4]]], recode[codes[rows[5]]],
+                    recode[codes[rows[6]]], recode[codes[rows[7]]],
+                ), first, last)
+            elif Code is uint8_t:
                 if is_run:
                     marks[i] = run_within(codes + rows[0], first, last)
                 else:
@@ -86,13 +91,13 @@ cdef inline void copy_back(
 
 cdef inline size_t partition_rows(
     const Code* codes, uint32_t first, uint32_t last, Sorted span, size_t n, Sorted spare,
-    bint has_keys,
+    bint has_keys, const uint8_t* recode,
 ) noexcept nogil:
     """deal_rows in place. What follows the span is overwritten for a moment."""
     cdef u32x8 next_rows = (<u32x8*>(span.rows + n))[0], next_keys = next_rows
     if has_keys:
         next_keys = (<u32x8*>(span.keys + n))[0]
-    cdef size_t n_left = deal_rows(codes, first, last, span, n, span, spare, has_keys)
+    cdef size_t n_left = deal_rows(codes, first, last, span, n, span, spare, has_keys, recode)
     copy_back(span.rows + n_left, spare.rows, n - n_left, next_rows)
     if has_keys:
         copy_back(span.keys + n_left, spare.keys, n - n_left, next_keys)
@@ -110,6 +115,7 @@ cdef class RowSet:
     cdef size_t n_kinds  # 2 with passengers
     cdef uint32_t* rows
     cdef uint32_t* spare
+    cdef uint8_t* marks  # by row or by level, and zero between splits
     cdef Span* spans  # by node, and then by kind
 
     def __init__(self, Source source, size_t first_row, size_t stop_row):
@@ -117,6 +123,8 @@ cdef class RowSet:
         self.arena, self.span_memory = Arena(), Growable()
         self.rows = <uint32_t*>self.arena.take(4 * (stop_row - first_row + LIST_PADDING))
         self.spare = <uint32_t*>self.arena.take(4 * (stop_row - first_row + LIST_PADDING))
+        if source.has_sparse or source.has_sets:
+            self.marks = <uint8_t*>self.arena.take(max(source.n_rows, source.n_codes.max() + 1))
 
     cdef inline Span span(self, size_t node_id) noexcept nogil:
         return self.spans[2 * node_id]
@@ -131,7 +139,7 @@ cdef class RowSet:
             rows[i] = first + i
         if active != NULL:
             n_active = partition_rows(
-                active, 0, 0, Sorted(NULL, rows), n, Sorted(NULL, self.spare), False
+                active, 0, 0, Sorted(NULL, rows), n, Sorted(NULL, self.spare), False, NULL
             )
         self.spans[0], self.spans[1] = Span(0, n_active), Span(n_active, n)
         return 0
@@ -140,25 +148,63 @@ cdef class RowSet:
         cdef const Feature* feature = &self.source.features[cut.feature]
         # The missing code is the last, so the codes that go right are one range either way.
         cdef uint32_t first = cut.last_left_code + 1, last = feature.missing_code - cut.missing_left
-        cdef Sorted rows, spare = Sorted(NULL, self.spare)
-        cdef size_t kind, n
+        cdef size_t kind, n, i
         cdef Span span
         if 2 * (<size_t>cut.left_id + 2) * sizeof(Span) > self.span_memory.n_bytes:
             self.spans = <Span*>self.span_memory.reserve(
                 2 * (<size_t>cut.left_id + 2) * sizeof(Span)
             )
+        for i in range(cut.n_levels):
+            self.marks[cut.levels[i]] = True
         for kind in range(self.n_kinds):
             span = self.spans[2 * <size_t>cut.node_id + kind]
-            rows, n = Sorted(NULL, self.rows + span.start), span.stop - span.start
-            if feature.code_size == 1:
-                n = partition_rows(<uint8_t*>feature.codes, first, last, rows, n, spare, False)
-            elif feature.code_size == 2:
-                n = partition_rows(<uint16_t*>feature.codes, first, last, rows, n, spare, False)
+            if cut.n_levels:
+                n = self.part(feature, 0, 0, span, self.marks)
+            elif feature.rows == NULL:
+                n = self.part(feature, first, last, span, NULL)
             else:
-                n = partition_rows(<uint32_t*>feature.codes, first, last, rows, n, spare, False)
+                n = self.part_sparse(feature, first, last, span)
             self.spans[2 * <size_t>cut.left_id + kind] = Span(span.start, span.start + n)
             self.spans[2 * <size_t>cut.left_id + 2 + kind] = Span(span.start + n, span.stop)
+        for i in range(cut.n_levels):
+            self.marks[cut.levels[i]] = False
         return 0
+
+    cdef inline size_t part(
+        self, const Feature* feature, uint32_t first, uint32_t last, Span span,
+        const uint8_t* recode,
+    ) noexcept nogil:
+        cdef Sorted rows = Sorted(NULL, self.rows + span.start), spare = Sorted(NULL, self.spare)
+        cdef const void* codes = feature.codes
+        cdef size_t n = span.stop - span.start
+        if feature.code_size == 1:
+            return partition_rows(<uint8_t*>codes, first, last, rows, n, spare, False, recode)
+        if feature.code_size == 2:
+            return partition_rows(<uint16_t*>codes, first, last, rows, n, spare, False, recode)
+        return partition_rows(<uint32_t*>codes, first, last, rows, n, spare, False, recode)
+
+    cdef size_t part_sparse(
+        self, const Feature* feature, uint32_t first, uint32_t last, Span span
+    ) noexcept nogil:
+        """By marks on the rows that do not go the way of the common code."""
+        cdef size_t n = span.stop - span.start, i
+        cdef bint searches = feature.n_listed > ENTRIES_PER_SEARCH * n
+        cdef bint common_left = not first <= feature.common_code <= last
+        cdef const uint32_t* marked = feature.rows
+        if searches:
+            marked = self.rows + span.start
+        cdef size_t n_marked = n if searches else feature.n_listed
+        cdef uint32_t code
+        for i in range(n_marked):
+            code = search_code(feature, marked[i]) if searches else code_at(feature, i)
+            self.marks[marked[i]] = (first <= code <= last) == common_left
+        n = partition_rows(
+            self.marks, common_left, common_left, Sorted(NULL, self.rows + span.start), n,
+            Sorted(NULL, self.spare), False, NULL,
+        )
+        for i in range(n_marked):
+            self.marks[marked[i]] = False
+        return n
 
     cdef void label(
         self, const int32_t* leaves, size_t n_leaves, uint32_t* leaf_of_row

@@ -14,6 +14,7 @@ cdef struct Portion:
     size_t first_feature, stop_feature
     size_t offset  # in the block, in bytes
     size_t n_slots
+    size_t first_level_slot  # features that split on sets come last, from here on
     uint64_t* tags
 
 
@@ -28,7 +29,8 @@ cdef class Plan:
     cdef list layouts  # what each worker adds up
     cdef Portion* portions
     cdef size_t* first_slots  # of each feature, within its portion
-    cdef size_t block_bytes
+    cdef size_t block_bytes, n_slots
+    cdef double adds_per_row
     cdef double min_kept_rows  # below this, a node's children are added up faster than subtracted
 
     def __init__(self, Source source, limits, sharing, Team team):
@@ -36,11 +38,10 @@ cdef class Plan:
         self.n_workers, self.by_rows = sharing.n_workers, sharing.by_rows
         self.portions = <Portion*>self.arena.take(self.n_workers * sizeof(Portion))
         self.first_slots = <size_t*>self.arena.take(8 * source.n_features)
-        n_codes = np.array([count_codes(&source.features[f]) for f in range(source.n_features)])
+        n_codes = source.n_codes
         node_rows = 2 * source.n_rows // most_leaves(limits, source.n_rows)
-        costs = (
-            n_codes if self.by_rows else n_codes + np.minimum(np.log2(n_codes), 5) * node_rows / 20
-        )
+        adds = np.minimum(np.log2(n_codes) / 5, source.densities)
+        costs = n_codes if self.by_rows else n_codes + adds * node_rows / 4
         shares = costs.sum() * np.arange(self.n_workers + 1) / self.n_workers
         starts = (costs.cumsum() - costs / 2).searchsorted(shares).tolist()
         starts[self.n_workers] = source.n_features
@@ -53,18 +54,25 @@ cdef class Plan:
             self.layouts = [Layout(source, range(source.n_features), node_rows, team)] * len(runs)
         else:
             self.layouts = [Layout(source, run, node_rows, team) for run in runs]
-        adds = sum([layout.adds_per_row for layout in set(self.layouts)])
-        self.min_kept_rows = n_codes.sum() / max(adds, 1)
+        self.adds_per_row = sum([layout.adds_per_row for layout in set(self.layouts)])
+        self.n_slots = n_codes.sum()
+        self.min_kept_rows = self.n_slots / max(self.adds_per_row, 1)
 
     cdef int place(self, Portion* portion, size_t first, size_t stop) except -1:
         # Some zeros lead, as the slots before the first.
         cdef size_t n_slots = 8, f, code
-        for f in range(first, stop):
-            self.first_slots[f] = n_slots
-            n_slots += count_codes(&self.source.features[f])
+        cdef size_t[2] starts
+        cdef uint8_t on_sets
+        for on_sets in range(2):
+            starts[on_sets] = n_slots
+            for f in range(first, stop):
+                if self.source.features[f].splits_on_sets == on_sets:
+                    self.first_slots[f] = n_slots
+                    n_slots += count_codes(&self.source.features[f])
         n_slots = round_up(n_slots, 16) + 8
         portion[0] = Portion(
-            first, stop, self.block_bytes, n_slots, <uint64_t*>self.arena.take(8 * n_slots)
+            first, stop, self.block_bytes, n_slots, starts[1],
+            <uint64_t*>self.arena.take(8 * n_slots),
         )
         self.block_bytes += round_up(
             sizeof(Histogram) + 8 * HISTOGRAM_WIDTH * n_slots, 2 * CACHE_LINE

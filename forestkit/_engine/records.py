@@ -11,6 +11,10 @@ SPLIT = np.dtype([("threshold", np.float64), ("feature", np.int32), ("child", np
 """A row goes to the LEFT child if `x <= threshold`; the MISSING child repeats one of the two.
 
 A positive child lies that many splits further on, and a negative one is the leaf `~child`.
+
+A MISSING child of zero marks a split on a set of categories, which go LEFT; any other value goes
+RIGHT. If their codes are below 52, the threshold is an integer with those bits set. Otherwise it is
+`-1 - i`, where the tree's `levels[i]` is their number, and the codes follow in rising order.
 """
 
 
@@ -54,6 +58,7 @@ class Draft(NamedTuple):
     splits: Array
     gains: Floats
     leaf_counts: Integers
+    levels: Integers | None
     leaf_bounds: Floats | None
     """Under monotone constraints, each leaf's least and greatest value: (2, n_leaves)."""
     split_descriptions: Floats | None

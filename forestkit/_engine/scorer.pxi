@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from forestkit._plugin import PluginError
-from forestkit.criteria import OrderedCriterion
-from forestkit.criteria._adapter import NUMPY
+from forestkit._plugin import PluginError, overrides
+from forestkit.criteria import Criterion, OrderedCriterion
+from forestkit.criteria._adapter import NUMPY, NUMPY_KEY
 from forestkit.criteria._dispatch import is_symmetric, kernel_of
 
 cimport cython
@@ -46,6 +46,9 @@ cdef class Scorer:
     cdef object parameter_array
     cdef const void* parameters
     cdef const void* value_parameters
+    # NULL for the default key of the default value, which Levels knows.
+    cdef int (*category_key)(const void*, const fk_sums*, double*) noexcept nogil
+    cdef const void* key_parameters
 
     def __init__(self, criterion):
         cdef fk_criterion adapter = open_capsule(NUMPY, criterion)
@@ -55,7 +58,9 @@ cdef class Scorer:
         self.is_symmetric = is_symmetric(criterion)
         self.n_gain_statistics = 1 << 30
         self.table = adapter
-        self.parameters = self.value_parameters = <void*>criterion
+        self.parameters = self.value_parameters = self.key_parameters = <void*>criterion
+        if overrides(criterion, Criterion, "value", "category_key") and not self.is_ordered:
+            self.category_key = open_capsule(NUMPY_KEY, criterion).value
         if kernel is None:
             return
         self.table = open_capsule(kernel.capsule, criterion)
@@ -66,6 +71,8 @@ cdef class Scorer:
             self.table.value = adapter.value
         else:
             self.value_parameters = self.parameters
+            if self.category_key != NULL and not overrides(criterion, Criterion, "category_key"):
+                self.category_key, self.key_parameters = self.table.value, self.parameters
         if self.is_ordered and (self.table.cut_gains == NULL or self.table.describe == NULL):
             raise PluginError(f"The kernel of {criterion!r} must fill cut_gains and describe.")
         if not self.is_ordered and self.table.gain == NULL:

@@ -1,7 +1,8 @@
 """Decides how threads share a tree's histograms. The model does not depend on the outcome."""
 
-import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from forestkit._engine.records import Limits
 
@@ -31,10 +32,11 @@ def most_leaves(limits: Limits, n_rows: int) -> int:
     )
 
 
-def share_histograms(n_rows: int, n_codes: list[int], limits: Limits, n_threads: int) -> Sharing:
+def share_histograms(source: Any, limits: Limits, n_threads: int) -> Sharing:
     """Sharing rows divides all the work, but moves histograms; sharing features moves rows."""
-    n_leaves, n_slots = most_leaves(limits, n_rows), sum(n_codes)
-    columns = sum(min(1, math.log(n, 32)) for n in n_codes)
+    n_rows, n_codes = source.n_rows, source.n_codes
+    n_leaves, n_slots = most_leaves(limits, n_rows), int(n_codes.sum())
+    columns = float(np.minimum(np.log2(n_codes) / 5, source.densities).sum())
     divisible = n_rows * columns * _ADD + n_leaves * n_slots * _SLOT
     rows = n_rows * _ROW
     options = [Sharing(divisible + rows, 1, False)]

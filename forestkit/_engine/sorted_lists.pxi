@@ -29,7 +29,7 @@ cdef class SortedLists:
         self.arena, self.n_rows, self.n_features = Arena(), source.n_rows, source.n_features
         per_drawn = source.n_features / <double>limits.max_features
         self.min_rows = max(2, int(ROWS_PER_UNDRAWN * (per_drawn - 1)))
-        if limits.random_thresholds or per_drawn > MAX_FEATURES_PER_DRAWN:
+        if limits.random_thresholds or source.has_sparse or per_drawn > MAX_FEATURES_PER_DRAWN:
             self.min_rows = source.n_rows
         self.lists = <Sorted*>self.arena.take(source.n_features * sizeof(Sorted))
         self.goes_right = <uint8_t*>self.arena.take(source.n_rows)
@@ -71,6 +71,6 @@ cdef class SortedLists:
             while bits:
                 partition_rows(
                     goes_right, 1, 1, self.of_node(8 * byte + lowest_bit(bits), start), n,
-                    self.spare, True,
+                    self.spare, True, NULL,
                 )
                 bits &= bits - 1

@@ -6,6 +6,7 @@
 
 import numpy as np
 
+from forestkit._engine.records import MISSING as MISSING_CHILD
 from forestkit._engine.records import SPLIT
 
 cimport cython
@@ -13,25 +14,29 @@ cimport numpy as cnp
 from libc.stdint cimport uint8_t, uint32_t, uintptr_t
 from libc.string cimport memset
 
-from forestkit._engine.split cimport LEFT, MISSING, RIGHT, Split
+from forestkit._engine.split cimport LEFT, MISSING, RIGHT, Split, is_on_set, side_of
 from forestkit._native.search cimport count_below, read_column
-from forestkit._native.vector cimport VECTOR_BYTES, blend_u8, less_i8, splat_u8, u8v
+from forestkit._native.vector cimport (
+    VECTOR_BYTES, blend_u8, is_zero_u8, less_i8, look_up_u8, splat_u8, u8v,
+)
 
 cdef enum:
     SWEPT_ROWS = 256
     MAX_SWEPT_SPLITS = 255
     BAND_THRESHOLDS = 254  # the codes of a byte, less one, leaving another for missing values
+    SWEPT_LEVELS = 127  # the bits of sixteen bytes, less one for all other values
     TREES_AT_ONCE = 4
 
 # Scratch memory is a stack of planes, each a byte for every row: one of zeros, the leaves of a few
 # trees, the results of subtrees, and two for each band, with missing values last and first.
+# A band of categories has instead which byte of a set holds each row's bit, and that bit.
 cdef enum:
     ZERO_PLANE = 0
     LEAF_PLANES = 1
     SUBTREE_PLANES = LEAF_PLANES + TREES_AT_ONCE
     BAND_PLANES = SUBTREE_PLANES + MAX_SWEPT_SPLITS
 
-# As many of a feature's thresholds as a byte can tell apart.
+# As many of a feature's thresholds as a byte can tell apart; none for its categories.
 cdef struct Band:
     const double* thresholds
     size_t n_thresholds, feature
@@ -40,16 +45,24 @@ cdef struct Step:
     uint32_t codes, left, right, result  # byte offsets of planes
     uint8_t last_left_code  # signed, as the planes are
     uint8_t n_left_leaves
+    uint32_t set_number  # from one; zero for a threshold
 
 
-cdef inline void take_step(Step step, uint8_t* planes, uint8_t* result) noexcept nogil:
+cdef inline void take_step(Step step, const uint8_t* sets, uint8_t* planes) noexcept nogil:
+    cdef u8v* result = <u8v*>(planes + step.result)
     cdef const u8v* codes = <u8v*>(planes + step.codes)
     cdef const u8v* left = <u8v*>(planes + step.left)
     cdef const u8v* right = <u8v*>(planes + step.right)
     cdef u8v last_left = splat_u8(step.last_left_code), offset = splat_u8(step.n_left_leaves)
-    cdef size_t v
-    for v in range(SWEPT_ROWS // VECTOR_BYTES):
-        (<u8v*>result)[v] = blend_u8(less_i8(last_left, codes[v]), right[v] + offset, left[v])
+    cdef size_t v, n = SWEPT_ROWS // VECTOR_BYTES
+    cdef u8v bits
+    if step.set_number:
+        for v in range(n):
+            bits = look_up_u8(sets + 16 * <size_t>step.set_number, codes[v]) & codes[n + v]
+            result[v] = blend_u8(is_zero_u8(bits), right[v] + offset, left[v])
+    else:
+        for v in range(n):
+            result[v] = blend_u8(less_i8(last_left, codes[v]), right[v] + offset, left[v])
 
 
 @cython.final
@@ -57,14 +70,16 @@ cdef class Sweep:
     cdef list arrays
     cdef Band* bands
     cdef Step* steps
+    cdef uint8_t* sets
     cdef size_t* first_steps
     cdef size_t n_bands, n_trees
 
-    def __init__(self, list trees):
+    cdef int prepare(self, list trees, const TreeView* views) except -1:
         splits = np.frombuffer(b"".join([tree.splits.tobytes() for tree in trees]), SPLIT)
         # A complex number sorts by its real part first.
-        keys = splits["feature"].astype(np.complex128)
-        keys.imag = splits["threshold"]
+        on_set = splits["child"][:, MISSING_CHILD] == 0
+        keys = (2 * splits["feature"].astype(np.intp) + on_set).astype(np.complex128)
+        keys.imag = np.where(on_set, 0, splits["threshold"])
         distinct, threshold_of_split = np.unique(keys, return_inverse=True)
         features, thresholds = distinct.real.astype(np.intp), distinct.imag.copy()
         codes = (np.arange(len(features)) - features.searchsorted(features)) % BAND_THRESHOLDS
@@ -77,11 +92,14 @@ cdef class Sweep:
         self.first_steps = <size_t*>self.allocate((self.n_trees + 1) * sizeof(size_t))
         for band, (start, stop) in enumerate(zip(band_starts.tolist(), band_starts[1:].tolist())):
             self.bands[band] = Band(
-                <double*>cnp.PyArray_DATA(thresholds) + <size_t>start, stop - start, features[start]
+                <double*>cnp.PyArray_DATA(thresholds) + <size_t>start,
+                0 if features[start] % 2 else stop - start, features[start] // 2,
             )
         for t, tree in enumerate(trees):
             self.first_steps[t + 1] = self.first_steps[t] + len(tree.splits)
-        self.write_steps(<Split*>cnp.PyArray_DATA(splits), band_of_split, codes[threshold_of_split])
+        self.sets = <uint8_t*>self.allocate(16 * (1 + on_set.sum()))
+        self.write_steps(views, band_of_split, codes[threshold_of_split])
+        return 0
 
     cdef void* allocate(self, size_t n_bytes) except NULL:
         array = np.zeros(n_bytes + 1, np.uint8)
@@ -89,18 +107,24 @@ cdef class Sweep:
         return cnp.PyArray_DATA(array)
 
     cdef void write_steps(
-        self, const Split* splits, const Py_ssize_t[::1] bands, const Py_ssize_t[::1] codes
+        self, const TreeView* trees, const Py_ssize_t[::1] bands, const Py_ssize_t[::1] codes
     ) noexcept:
         """Preorder read backwards has children first, and their results make a stack."""
         cdef size_t[MAX_SWEPT_SPLITS] n_leaves
-        cdef size_t t, i, depth, n_left, n_right
+        cdef size_t t, i, depth, n_left, n_right, code, n_sets = 0
         cdef const Split* split
         cdef Step* step = self.steps
         cdef bint missing_left
         for t in range(self.n_trees):
             depth = 0
             for i in range(self.first_steps[t + 1], self.first_steps[t], -1):
-                split = &splits[i - 1]
+                split = &trees[t].splits[i - 1 - self.first_steps[t]]
+                if is_on_set(split):
+                    n_sets = step.set_number = n_sets + 1
+                    for code in range(SWEPT_LEVELS):
+                        self.sets[16 * n_sets + code // 8] |= (
+                            side_of(split, trees[t].levels, code) == LEFT
+                        ) << code % 8
                 missing_left = split.child[MISSING] == split.child[LEFT]
                 step.codes = (BAND_PLANES + 2 * bands[i - 1] + missing_left) * SWEPT_ROWS
                 step.last_left_code = (codes[i - 1] + missing_left) ^ 128
@@ -140,11 +164,17 @@ cdef class Sweep:
                 read_column(<const double*>column, X.row_stride, n, values)
             else:
                 read_column(<const float*>column, X.row_stride, n, values)
-            count_below(self.bands[b].thresholds, self.bands[b].n_thresholds, values, n, counts)
-            for i in range(SWEPT_ROWS):
-                code = (counts[i] if values[i] == values[i] else 255) ^ 128
-                # Adding one wraps the missing code around, from the last place to the first.
-                plane[i], plane[SWEPT_ROWS + i] = code, code + 1
+            if self.bands[b].n_thresholds:
+                count_below(self.bands[b].thresholds, self.bands[b].n_thresholds, values, n, counts)
+                for i in range(SWEPT_ROWS):
+                    code = (counts[i] if values[i] == values[i] else 255) ^ 128
+                    # Adding one wraps the missing code around, from the last place to the first.
+                    plane[i], plane[SWEPT_ROWS + i] = code, code + 1
+            else:
+                for i in range(SWEPT_ROWS):
+                    counts[i] = <int>max(values[i] if values[i] < SWEPT_LEVELS else SWEPT_LEVELS, 0)
+                for i in range(SWEPT_ROWS):
+                    plane[i], plane[SWEPT_ROWS + i] = counts[i] >> 3, 1 << (counts[i] & 7)
             plane += 2 * SWEPT_ROWS
 
     cdef void add_trees(
@@ -162,7 +192,7 @@ cdef class Sweep:
                 if not trees[t].n_splits:
                     memset(planes + (LEAF_PLANES + t - first) * SWEPT_ROWS, 0, SWEPT_ROWS)
             for s in range(self.first_steps[first], self.first_steps[stop]):
-                take_step(steps[s], planes, planes + steps[s].result)
+                take_step(steps[s], self.sets, planes)
             add_leaves(
                 trees + first, stop - first, planes + LEAF_PLANES * SWEPT_ROWS, n, scores, n_outputs
             )

@@ -8,7 +8,7 @@ from cython cimport floating
 from libc.stdint cimport INT32_MAX, uint32_t
 from libc.string cimport memset
 
-from forestkit._engine.split cimport MISSING, Split
+from forestkit._engine.split cimport MISSING, Split, side_of
 from forestkit._native.quad cimport pick, u32x8, values_within
 from forestkit._native.vector cimport popcount
 
@@ -19,6 +19,7 @@ cdef enum:
 cdef struct Walks:
     const Split* roots[WALK_LANES]
     const char* rows[WALK_LANES]
+    const uint32_t* levels[WALK_LANES]
     # By lane:
     uint32_t[WALK_LANES + 8] numbers
     uint32_t[WALK_LANES + 8] splits
@@ -27,7 +28,7 @@ cdef struct Walks:
 
 cdef inline void advance(
     const floating* _kind, Walks* walks, size_t n, Py_ssize_t column_stride, uint32_t* leaves,
-    bint one_tree,
+    bint one_tree, bint has_sets,
 ) noexcept nogil:
     cdef const Split* root = walks.roots[0]
     cdef const Split* split
@@ -41,8 +42,11 @@ cdef inline void advance(
             number = walks.numbers[i]
             split = (root if one_tree else walks.roots[number]) + walks.splits[i]
             x = (<const floating*>(walks.rows[number] + split.feature * column_stride))[0]
-            walks.children[i] = child = split.child[(x > split.threshold) + MISSING * (x != x)]
-            leaves[number] = child
+            if has_sets:
+                child = split.child[side_of(split, walks.levels[number], x)]
+            else:
+                child = split.child[(x > split.threshold) + MISSING * (x != x)]
+            walks.children[i] = leaves[number] = child
         memset(&walks.children[n], 255, sizeof(u32x8))
         n_kept = 0
         for i in range(0, n, 8):
@@ -58,26 +62,40 @@ cdef inline void advance(
         n = n_kept
 
 
+cdef inline void advance_any(
+    const floating* kind, Walks* walks, size_t n, Py_ssize_t column_stride, uint32_t* leaves,
+    bint one_tree, bint has_sets,
+) noexcept nogil:
+    """Constant flags give each case a loop of its own."""
+    if has_sets:
+        advance(kind, walks, n, column_stride, leaves, False, True)
+    elif one_tree:
+        advance(kind, walks, n, column_stride, leaves, True, False)
+    else:
+        advance(kind, walks, n, column_stride, leaves, False, False)
+
+
 cdef void walk(
     const TreeView* trees, size_t n_trees, const Matrix* X, uint32_t* leaves
 ) noexcept nogil:
     """Write the leaf of row i in tree t to leaves[t * n_rows + i]; WALK_LANES of them at most."""
     cdef Walks walks
     cdef size_t n_rows = X.n_rows, n = 0, t, i, number
+    cdef bint has_sets = False
     for t in range(n_trees):
+        has_sets |= trees[t].has_sets
         for i in range(n_rows):
             number = t * n_rows + i
             walks.roots[number] = trees[t].splits
             walks.rows[number] = X.data + <Py_ssize_t>i * X.row_stride
             walks.numbers[n + i], walks.splits[n + i], leaves[number] = number, 0, ~0
         n += n_rows if trees[t].n_splits else 0
-    if X.is_double and n_trees == 1:
-        advance(<double*>NULL, &walks, n, X.column_stride, leaves, True)
-    elif X.is_double:
-        advance(<double*>NULL, &walks, n, X.column_stride, leaves, False)
-    elif n_trees == 1:
-        advance(<float*>NULL, &walks, n, X.column_stride, leaves, True)
+    for t in range(n_trees if has_sets else 0):
+        for i in range(n_rows):
+            walks.levels[t * n_rows + i] = trees[t].levels
+    if X.is_double:
+        advance_any(<double*>NULL, &walks, n, X.column_stride, leaves, n_trees == 1, has_sets)
     else:
-        advance(<float*>NULL, &walks, n, X.column_stride, leaves, False)
+        advance_any(<float*>NULL, &walks, n, X.column_stride, leaves, n_trees == 1, has_sets)
     for i in range(n_trees * n_rows):
         leaves[i] = ~leaves[i]

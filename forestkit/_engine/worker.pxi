@@ -38,6 +38,8 @@ cdef struct Finding:
     double weight
     uint32_t next_code, n_left
     bint has_missing
+    size_t n_levels
+    uint32_t[256] levels
 
 
 @cython.final
@@ -50,6 +52,7 @@ cdef class Worker:
     cdef Accumulator accumulator
     cdef FeatureDraw feature_draw
     cdef Scan scan
+    cdef Levels levels
     cdef size_t index
     cdef Portion portion
     cdef char* partials  # two blocks for each worker, when they share the rows
@@ -57,10 +60,12 @@ cdef class Worker:
     cdef double* sums
     cdef uint8_t* dealt
     cdef size_t* gappy_features  # those with missing values, and then one past the portion
+    cdef size_t* set_features  # likewise, those that split on sets
+    cdef uint64_t* level_tags
     cdef char[CACHE_LINE] _after
 
     def __init__(self, Plan plan, size_t index, Scorer scorer, limits, FixedPoint fixed_point):
-        cdef size_t n_rows = plan.source.n_rows, n_gappy = 0, f
+        cdef size_t n_rows = plan.source.n_rows
         self.plan, self.index, self.portion = plan, index, plan.portions[index]
         self.arena, self.fixed_point = Arena(), fixed_point
         cdef size_t n_shards = plan.n_workers if plan.by_rows else 1, shard = index % n_shards
@@ -73,11 +78,21 @@ cdef class Worker:
         self.findings = <Finding*>self.arena.take(2 * sizeof(Finding))
         self.sums = <double*>self.arena.take(8 * (8 + HISTOGRAM_WIDTH * CUT_STRIDE)) + 8
         self.dealt = <uint8_t*>self.arena.take(plan.source.n_features)
-        self.gappy_features = <size_t*>self.arena.take(8 * (plan.source.n_features + 1))
+        self.gappy_features = self.list_features(False)
+        self.set_features = self.list_features(True)
+        if plan.source.has_sets:
+            self.levels = Levels(plan.source, scorer, HISTOGRAM_WIDTH)
+            self.level_tags = <uint64_t*>self.arena.take(8 * CUT_STRIDE)
+
+    cdef size_t* list_features(self, bint on_sets) except NULL:
+        cdef size_t* listed = <size_t*>self.arena.take(8 * (self.plan.source.n_features + 1))
+        cdef const Feature* feature
+        cdef size_t n = 0, f
         for f in range(self.portion.first_feature, self.portion.stop_feature):
-            self.gappy_features[n_gappy] = f
-            n_gappy += plan.source.features[f].has_missing
-        self.gappy_features[n_gappy] = self.portion.stop_feature
+            feature, listed[n] = &self.plan.source.features[f], f
+            n += feature.splits_on_sets == on_sets and (on_sets or feature.has_missing)
+        listed[n] = self.portion.stop_feature
+        return listed
 
     cdef inline bint owns_rows(self) noexcept nogil:
         """Whether this is the worker that speaks for its rows, where several hold the same."""
@@ -172,18 +187,54 @@ cdef class Worker:
         finding.weight = sums[WEIGHT]
         self.scan.open(&nodes[assignment.node_id], &finding.best, sums, HISTOGRAM_WIDTH)
         if deals_all:
-            self.offer_slots(histogram, 8, histogram.n_slots - 8, NULL)
+            self.offer_slots(histogram, 8, self.portion.first_level_slot, NULL)
         else:
             self.deal_features(nodes, &nodes[assignment.node_id])
             for f in range(self.portion.first_feature, self.portion.stop_feature):
-                if self.dealt[f]:
+                if self.dealt[f] and not self.plan.source.features[f].splits_on_sets:
                     self.offer_slots(histogram, first_slots[f], self.last_slot(f), NULL)
         while gappy[0] < self.portion.stop_feature:
             f, gappy = gappy[0], gappy + 1
             to_doubles(self.missing(histogram, f), &self.fixed_point.units, sums)
             if sums[COUNT] and (deals_all or self.dealt[f]):
                 self.offer_slots(histogram, first_slots[f], self.last_slot(f), sums)
-        return 0
+        return self.offer_sets(histogram, deals_all)
+
+    cdef int offer_sets(self, const Histogram* histogram, bint deals_all) except -1 nogil:
+        cdef Cuts cuts = Cuts(self.sums, self.level_tags, CUT_STRIDE, False)
+        cdef const size_t* listed = self.set_features
+        cdef double[HISTOGRAM_WIDTH] running
+        cdef size_t n = 0, f, rank, q
+        while listed[0] < self.portion.stop_feature:
+            f, listed = listed[0], listed + 1
+            if not deals_all and not self.dealt[f]:
+                continue
+            self.order_levels(histogram, f)
+            if n + self.levels.n_ordered > BLOCK:
+                self.scan.offer(&cuts, n)
+                n = 0
+            memset(running, 0, sizeof(running))
+            for rank in range(self.levels.n_ordered - 1):
+                for q in range(HISTOGRAM_WIDTH):
+                    running[q] += self.levels.bucket(self.levels.order[rank])[q]
+                    cuts.sums[q * CUT_STRIDE + n] = running[q]
+                cuts.tags[n], n = make_tag(f, rank), n + 1
+        return self.scan.offer(&cuts, n)
+
+    cdef int order_levels(self, const Histogram* histogram, size_t f) except -1 nogil:
+        cdef const Feature* feature = &self.plan.source.features[f]
+        cdef size_t first = self.plan.first_slots[f], last = count_codes(feature) - 1, code
+        cdef Integers below = Integers(0, 0, 0), reached
+        self.levels.by_codes(feature, HISTOGRAM_WIDTH)
+        for code in range(last + 1):
+            reached = slot_of(histogram, first + code) if code < last else histogram.total
+            to_doubles(
+                add_times(reached, below, -1), &self.fixed_point.units, self.levels.bucket(code)
+            )
+            below = reached
+        if has_many_levels(feature):
+            self.levels.pool(min(self.scan.min_count, MIN_LEVEL_ROWS))
+        return self.levels.sort(1)
 
     cdef int offer_slots(
         self, const Histogram* histogram, size_t start, size_t stop, const double* missing_left
@@ -207,9 +258,16 @@ cdef class Worker:
             return Integers(0, 0, 0)
         return add_times(histogram.total, slot_of(histogram, self.last_slot(f) - 1), -1)
 
-    cdef void locate(self, const Histogram* histogram, Finding* finding) noexcept nogil:
+    cdef int locate(self, const Histogram* histogram, Finding* finding) except -1 nogil:
         """Note what the builder will need of the histogram, should this candidate win."""
         cdef size_t f = feature_of(finding.best.tag), last = self.last_slot(f)
+        finding.n_levels = 0
+        if self.plan.source.features[f].splits_on_sets:
+            self.order_levels(histogram, f)
+            finding.n_levels = self.levels.take_side(
+                <uint32_t>finding.best.tag, finding.levels, &finding.n_left
+            )
+            return 0
         cdef size_t slot = self.plan.first_slots[f] + <uint32_t>finding.best.tag
         cdef uint32_t n_below = slot_of(histogram, slot).count
         cdef uint32_t n_missing = self.missing(histogram, f).count
@@ -217,3 +275,4 @@ cdef class Worker:
             slot += 1
         finding.next_code, finding.has_missing = slot - self.plan.first_slots[f], n_missing > 0
         finding.n_left = n_below + n_missing * (finding.best.tag >> MISSING_LEFT_BIT & 1)
+        return 0

@@ -75,6 +75,9 @@ cdef class Team:
                 thread = threading.Thread(target=self._serve, args=(member,), daemon=True)
                 thread.start()
                 self.threads.append(thread)
+        except RuntimeError:
+            # The system has no room for more threads, and the caller takes over their tasks.
+            pass
         except BaseException:
             self.__exit__()
             raise
@@ -91,6 +94,12 @@ cdef class Team:
         """Call `function(index)` for each index, and raise the first exception of any."""
         with nogil:
             self.run(call_python, <void*>function, n_tasks)
+
+    def map(self, function, items):
+        """A list of `function(item)` for each item."""
+        results = [None] * len(items)
+        self.each(lambda i: results.__setitem__(i, function(items[i])), len(items))
+        return results
 
     def _serve(self, size_t member):
         with nogil:

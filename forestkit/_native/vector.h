@@ -33,6 +33,7 @@ typedef uint8_t fk_u8v FK_VECTOR(FK_BYTES);
 #define fk_at_most(a, b) ((fk_u64v)((a) <= (b)))
 #define fk_less_i32(a, b) ((fk_i32v)((a) < (b)))
 #define fk_less_i8(a, b) ((fk_u8v)((fk_i8v)(a) < (fk_i8v)(b)))
+#define fk_is_zero_u8(a) ((fk_u8v)((a) == 0))
 #define fk_lane(v, i) ((v)[i])
 #define fk_prefetch(address) __builtin_prefetch(address)
 #define fk_popcount(bits) ((size_t)__builtin_popcount(bits))
@@ -102,6 +103,21 @@ FK_INLINE fk_u8v fk_blend_u8(fk_u8v mask, fk_u8v yes, fk_u8v no) {
     return (fk_u8v)_mm256_blendv_epi8((__m256i)no, (__m256i)yes, (__m256i)mask);
 #else
     return (mask & yes) | (~mask & no);
+#endif
+}
+
+/* The bytes of a table of sixteen that `indices` name. */
+FK_INLINE fk_u8v fk_look_up_u8(const uint8_t *table, fk_u8v indices) {
+#if FK_BYTES == 64
+    __m512i tables = _mm512_broadcast_i32x4(_mm_loadu_si128((const __m128i *)table));
+    return (fk_u8v)_mm512_shuffle_epi8(tables, (__m512i)indices);
+#elif FK_BYTES == 32
+    __m256i tables = _mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)table));
+    return (fk_u8v)_mm256_shuffle_epi8(tables, (__m256i)indices);
+#else
+    fk_u8v found;
+    for (int i = 0; i < 16; i++) found[i] = table[indices[i]];
+    return found;
 #endif
 }
 

@@ -39,6 +39,8 @@ cdef extern from "vector.h" nogil:
     f64v minimum "fk_min"(f64v, f64v)
     unsigned mask_bits "fk_mask_bits"(u64v)
     f64v compress "fk_compress"(f64v, unsigned)
+    u8v is_zero_u8 "fk_is_zero_u8"(u8v)
+    u8v look_up_u8 "fk_look_up_u8"(const uint8_t*, u8v)
     u8v blend_u8 "fk_blend_u8"(u8v, u8v, u8v)
 
 

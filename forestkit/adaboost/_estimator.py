@@ -10,14 +10,15 @@ from sklearn.base import ClassifierMixin, clone
 from sklearn.metrics import accuracy_score
 
 from forestkit import criteria
-from forestkit._data.coding import code_exactly, code_in_bins
+from forestkit._data.coding import Binning, code_features
 from forestkit._data.inputs import (
     check_columns,
-    check_training_data,
+    check_target,
     check_weights,
     encode_classes,
     weigh_classes,
 )
+from forestkit._data.table import Table
 from forestkit._engine import grow, predict
 from forestkit._native.threads import Team, thread_count
 from forestkit._parameters import NONE, Rules, between, instance, integer, one_of
@@ -95,6 +96,7 @@ class AdaBoostClassifier(ClassifierMixin, TreeModel):
         max_features: float | str | None = None,
         max_bins: int | None = 255,
         class_weight: Any = None,
+        categorical_features: Any = None,
         n_jobs: int | None = None,
         random_state: RandomState = None,
     ) -> None:
@@ -108,8 +110,10 @@ class AdaBoostClassifier(ClassifierMixin, TreeModel):
         **columns: ArrayLike,
     ) -> Self:
         """Grow the trees. `columns` are the extra per-row arrays that the criterion declares."""
-        with self._fitting():
-            features, target = check_training_data(self, X, y, multi_output=False)
+        with self._fitting(X, y) as progress:
+            progress.start(0)
+            features = self._learn_features(X)
+            target = check_target(self, y, len(features), multi_output=False)
             weight = check_weights(sample_weight, len(features))
             classes, codes = encode_classes(target)
             self.classes_, self.n_classes_ = classes[0], len(classes[0])
@@ -124,20 +128,19 @@ class AdaBoostClassifier(ClassifierMixin, TreeModel):
         return self
 
     def _boost(
-        self, X: Array, y: Integers, weight: Floats | None, columns: Columns, team: Team
+        self, X: Table, y: Integers, weight: Floats | None, columns: Columns, team: Team
     ) -> list[Round]:
         criterion = clone(criteria.get(self.criterion))
         check_task(criterion, f"criterion {self.criterion!r}", "classification", "AdaBoost")
         key = key_of(self.random_state)
-        if self.max_bins is None:
-            coded = code_exactly(X, team)
-        else:
+        binning = None
+        if self.max_bins is not None:
             active = None if weight is None or weight.all() else weight > 0
             binned = rows_for_bins(grow.derive_key(key, 0), len(y), active)
-            coded = code_in_bins(X, binned, weight, min(self.max_bins, len(y)), team)
-        in_bytes = not coded.exact and all(codes.itemsize == 1 for codes in coded.codes)
+            binning = Binning(min(self.max_bins, len(y)), binned, weight)
+        source = grow.Source(code_features(X, self._schema.categories, binning, team))
         booster = AdaBoostRounds(
-            grow.Source(coded),
+            source,
             y,
             self.n_classes_,
             weight,
@@ -147,7 +150,7 @@ class AdaBoostClassifier(ClassifierMixin, TreeModel):
             team=team,
             learning_rate=self.learning_rate,
             columns=columns,
-            n_codes=[len(bounds) for bounds in coded.bounds] if in_bytes else None,
+            n_codes=source.n_codes.tolist() if binning and source.fits_bytes else None,
         )
         rounds: list[Round] = []
         while len(rounds) < self.n_estimators and not (rounds and rounds[-1].is_last):
@@ -173,6 +176,7 @@ class AdaBoostClassifier(ClassifierMixin, TreeModel):
         for tree, shares in zip(self._fitted_ensemble().trees, self._shares, strict=True):
             member = DecisionTreeClassifier(criterion=self.criterion)
             member.n_features_in_, member.n_outputs_ = self.n_features_in_, 1
+            member._schema = dataclasses.replace(self._schema, labels=None)
             member.classes_, member.n_classes_ = self.classes_, self.n_classes_
             member._adopt([dataclasses.replace(tree, widths=(self.n_classes_,), values=shares)])
             members.append(member)
@@ -225,12 +229,7 @@ class AdaBoostClassifier(ClassifierMixin, TreeModel):
             yield accuracy_score(y, predictions, sample_weight=sample_weight)
 
     def _staged_scores(self, X: ArrayLike) -> Iterator[Floats]:
-        ensemble = self._fitted_ensemble()
-        features, total = self._features(X), ensemble.baseline
-        for tree, divisor in zip(ensemble.trees, self._divisors, strict=True):
-            alone = predict.Ensemble([tree], ensemble.baseline, ensemble.n_features)
-            total = total + alone.predict(features, self.n_jobs)
-            yield total / divisor
+        return map(np.divide, self._staged_sums(X, 1), self._divisors)
 
     def _decisions(self, scores: Floats) -> Floats:
         return scores.ravel() if self.n_classes_ == 2 else scores

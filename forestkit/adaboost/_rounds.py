@@ -64,9 +64,7 @@ class AdaBoostRounds:
         self.statistics = None
         if n_codes is not None and n_classes == 2 and type(criterion) is Gini:
             # Gini's impurity is half the variance of the signs, which histograms can add up.
-            plan = grow.Plan(
-                source, limits, share_histograms(len(y), n_codes, limits, team.size), team
-            )
+            plan = grow.Plan(source, limits, share_histograms(source, limits, team.size), team)
             scorer = grow.Scorer(Newton(0.0))
             self.bucketer = grow.HistogramBucketer(plan, scorer, limits, weight, True, team)
         else:
@@ -85,7 +83,7 @@ class AdaBoostRounds:
         grown: Any = self.stepper.add_tree(
             key, self.active, self.signed_emphasis, self.emphasis, self.unused
         )
-        splits, gains, counts, *_ = grown[0]
+        splits, gains, counts, levels, *_ = grown[0]
         leaves = self.builder.leaf_of_row
         mass = _reweigh.weigh_leaves(
             leaves, self.y, self.weight, self.emphasis, len(counts), self.n_classes
@@ -99,7 +97,14 @@ class AdaBoostRounds:
         values = votes[:, 1:] - votes[:, :1] if self.n_classes == 2 else votes
         gains = gains / 2 if self.statistics is None else gains
         tree = Tree(
-            self.n_features, (values.shape[1],), splits, gains, counts, leaf_weights, values
+            self.n_features,
+            (values.shape[1],),
+            splits,
+            gains,
+            counts,
+            leaf_weights,
+            values,
+            levels=levels,
         )
         error = misclassified(mass)
         is_last = error == 0 or error > (1 - 1 / self.n_classes) * (1 - 1e-12)

@@ -58,6 +58,14 @@ class GradientBoostingRegressor(RegressorMixin, Booster):
         How many rounds may pass without a new best.
     tol : float, default=0.0
         By how much the loss must fall to count as a new best.
+    categorical_features : list of names or indices, or boolean mask, default=None
+        Columns to treat as categories, beside a dataframe's category and string columns.
+    target_statistics : bool, default=True
+        Give columns of over 32 categories ordered target statistics, instead of splits on sets.
+    max_category_pairs : int, default=24
+        The most pairs of categorical columns that get such statistics too, if they prove useful.
+    verbose : int, default=0
+        Show a progress bar.
     n_jobs : int, default=None
         The number of threads. None is all usable cores, up to OMP_NUM_THREADS. The model does not
         depend on it.
@@ -96,6 +104,10 @@ class GradientBoostingRegressor(RegressorMixin, Booster):
         validation_fraction: float = 0.1,
         n_iter_no_change: int = 10,
         tol: float = 0.0,
+        categorical_features: Any = None,
+        target_statistics: bool = True,
+        max_category_pairs: int = 24,
+        verbose: int = 0,
         n_jobs: int | None = None,
         random_state: RandomState = None,
     ) -> None:
@@ -150,6 +162,10 @@ class GradientBoostingClassifier(ClassifierMixin, Booster):
         n_iter_no_change: int = 10,
         tol: float = 0.0,
         class_weight: Any = None,
+        categorical_features: Any = None,
+        target_statistics: bool = True,
+        max_category_pairs: int = 24,
+        verbose: int = 0,
         n_jobs: int | None = None,
         random_state: RandomState = None,
     ) -> None:

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from forestkit._data.coding import CodedFeatures
 from forestkit._engine import grow
 from forestkit._engine.records import Limits
 from forestkit._engine.sharing import share_histograms
@@ -29,7 +28,7 @@ class Rounds:
 
     def __init__(
         self,
-        coded: CodedFeatures,
+        source: "grow.Source",
         gradients: Gradients,
         criterion: Criterion,
         step: Newton,
@@ -38,7 +37,7 @@ class Rounds:
         team: Team,
     ) -> None:
         self.gradients, self.limits, self.learning_rate = gradients, limits, learning_rate
-        self.source = grow.Source(coded)
+        self.source = source
         self.scorer, self.step = grow.Scorer(criterion), grow.Scorer(step)
         self.needs_curvature = not (criterion is step and step.l2_regularization)
         self.steppers: dict[int, grow.Stepper] = {}
@@ -49,15 +48,15 @@ class Rounds:
         if (
             not isinstance(criterion, OrderedCriterion | LocalCriterion)
             and not overrides(criterion, Criterion, "statistics")
-            and all(codes.itemsize == 1 for codes in coded.codes)
+            and source.fits_bytes
         ):
-            self._plan_histograms([len(bounds) for bounds in coded.bounds])
+            self._plan_histograms()
         self.n_row_tasks = self.plan.n_workers if self.plan and self.plan.by_rows else 1
 
-    def _plan_histograms(self, n_codes: list[int]) -> None:
+    def _plan_histograms(self) -> None:
         """Threads either share each tree, or take a tree each."""
-        n_rows, n_trees, n_threads = self.source.n_rows, self.gradients.n_outputs, self.team.size
-        alone, shared = (share_histograms(n_rows, n_codes, self.limits, n) for n in (1, n_threads))
+        n_trees, n_threads = self.gradients.n_outputs, self.team.size
+        alone, shared = (share_histograms(self.source, self.limits, n) for n in (1, n_threads))
         one_each = math.ceil(n_trees / n_threads) * (alone.nanoseconds + _QUEUEING_NANOSECONDS)
         self.tree_each &= one_each < n_trees * shared.nanoseconds
         sharing = alone if self.tree_each else shared
@@ -87,8 +86,11 @@ class Rounds:
             author = gradients.loss if fit_leaves else self.step.criterion
             raise PluginError(f"{author!r} must give each leaf one finite value.")
         draft, weights, values = result
-        splits, gains, counts, *_ = draft
-        return Tree(self.source.n_features, (1,), splits, gains, counts, weights, values[:, None])
+        splits, gains, counts, levels, *_ = draft
+        n_features = self.source.n_columns
+        return Tree(
+            n_features, (1,), splits, gains, counts, weights, values[:, None], levels=levels
+        )
 
     def _loaded_stepper(
         self, descent: Floats, curvature: Floats, magnitudes: list[float]

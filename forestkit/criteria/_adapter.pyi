@@ -1,1 +1,2 @@
 NUMPY: object
+NUMPY_KEY: object

@@ -113,6 +113,12 @@ cdef int value(void* plugin, const fk_sums* groups, double* values) except -1 wi
     return copy_out(criterion, "value", last, groups.n, values)
 
 
+cdef int category_key(void* plugin, const fk_sums* levels, double* keys) except -1 with gil:
+    criterion = <object>plugin
+    result = criterion.category_key(as_sums(levels))
+    return copy_out(criterion, "category_key", result, levels.n, keys)
+
+
 cdef int cut_gains(
     void* plugin, const fk_rows* node, const uint32_t* order, double* gains, double* left_values,
     double* _right_values,
@@ -143,3 +149,8 @@ adapter.size = sizeof(fk_criterion)
 (<void**>&adapter.cut_gains)[0] = <void*>cut_gains
 (<void**>&adapter.describe)[0] = <void*>describe
 NUMPY = PyCapsule_New(&adapter, FK_CRITERION_CAPSULE, NULL)
+
+# The key has the form of a value, and travels in its place.
+cdef fk_criterion key_adapter = adapter
+(<void**>&key_adapter.value)[0] = <void*>category_key
+NUMPY_KEY = PyCapsule_New(&key_adapter, FK_CRITERION_CAPSULE, NULL)

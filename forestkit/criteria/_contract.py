@@ -75,6 +75,17 @@ class Criterion(Plugin):
         """What each node predicts, of shape (n_values, n_nodes) or (n_nodes,)."""
         return nodes.sums[self.predicted] / nodes.weight
 
+    def category_key(self, levels: Sums) -> Floats:
+        """A number for each of a node's categories. A split on them is a cut in this order.
+
+        The default is their `value`; of several, along the direction in which they vary most.
+        """
+        values = np.atleast_2d(self.value(levels))
+        if len(values) == 1:
+            return values[0]
+        spread = np.nan_to_num(values - values @ levels.weight[:, np.newaxis] / levels.weight.sum())
+        return np.linalg.svd(spread * np.sqrt(levels.weight), full_matrices=False).U[:, 0] @ spread
+
     def kernel(self) -> Kernel | None:
         """The compiled form, if any. A subclass that changes the mathematics does not get it."""
         return None

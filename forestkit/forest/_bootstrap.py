@@ -5,7 +5,7 @@ from numbers import Integral
 
 import numpy as np
 
-from forestkit._data.inputs import MAX_ROWS
+from forestkit._data.limits import LIMITS
 from forestkit._engine import grow
 from forestkit._typing import Floats, Integers
 from forestkit.tree._model import key_of
@@ -30,9 +30,9 @@ class Bootstrap:
                     f"each tree only {self.size} rows. Pass an integer to count rows instead.",
                     stacklevel=3,
                 )
-        if self.size > MAX_ROWS:
+        if self.size > (limit := LIMITS["rows"]):
             raise ValueError(
-                f"max_samples asks for {self.size:,} rows a tree, and the limit is {MAX_ROWS:,}. "
+                f"max_samples asks for {self.size:,} rows a tree, and the limit is {limit:,}. "
                 "A float counts in units of sample_weight."
             )
 

@@ -29,7 +29,7 @@ class RandomForestClassifier(ForestClassifier):
     warm_start : bool, default=False
         Keep the fitted trees, and add more up to `n_estimators`.
     verbose : int, default=0
-        Print a line for each tree.
+        Show a progress bar.
     **others
         As in `DecisionTreeClassifier`, except that `max_features` defaults to "sqrt".
     """
@@ -56,6 +56,7 @@ class RandomForestClassifier(ForestClassifier):
         ccp_alpha: float = 0.0,
         max_samples: float | None = None,
         monotonic_cst: Any = None,
+        categorical_features: Any = None,
     ) -> None:
         self._store_parameters(locals())
 
@@ -88,6 +89,7 @@ class RandomForestRegressor(ForestRegressor):
         ccp_alpha: float = 0.0,
         max_samples: float | None = None,
         monotonic_cst: Any = None,
+        categorical_features: Any = None,
     ) -> None:
         self._store_parameters(locals())
 
@@ -122,6 +124,7 @@ class ExtraTreesClassifier(ForestClassifier):
         ccp_alpha: float = 0.0,
         max_samples: float | None = None,
         monotonic_cst: Any = None,
+        categorical_features: Any = None,
     ) -> None:
         self._store_parameters(locals())
 
@@ -155,5 +158,6 @@ class ExtraTreesRegressor(ForestRegressor):
         ccp_alpha: float = 0.0,
         max_samples: float | None = None,
         monotonic_cst: Any = None,
+        categorical_features: Any = None,
     ) -> None:
         self._store_parameters(locals())

@@ -1,5 +1,7 @@
 """The fit that all forests share."""
 
+import copy
+import dataclasses
 import warnings
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
@@ -9,6 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.metrics import accuracy_score, r2_score
 
 from forestkit._data.inputs import weigh_classes
+from forestkit._data.table import Table
 from forestkit._engine import grow, predict
 from forestkit._native.threads import Team, thread_count
 from forestkit._parameters import BOOLEAN, CALLABLE, NONE, POSITIVE, Rules, integer, one_of
@@ -25,6 +28,8 @@ from forestkit.tree._averaged import (
 from forestkit.tree._grower import TreeGrower
 from forestkit.tree._limits import ENSEMBLE_RULES
 from forestkit.tree._model import key_of
+from forestkit.tree._prediction import run
+from forestkit.tree._progress import Progress
 
 Metric = Callable[[Array, Array], float]
 
@@ -68,7 +73,7 @@ class Forest(AveragedTrees):
         **columns: ArrayLike,
     ) -> Self:
         """Grow the trees. `columns` are the extra per-row arrays that the criterion declares."""
-        with self._fitting():
+        with self._fitting(X, y) as progress:
             if not self.bootstrap and (self.oob_score or self.max_samples is not None):
                 raise ValueError("oob_score and max_samples need bootstrap=True.")
             kept = self.estimators_ if self.warm_start and hasattr(self, "estimators_") else []
@@ -80,31 +85,27 @@ class Forest(AveragedTrees):
             seeds = self._new_seeds(self.n_estimators - len(kept))
             bag = Bootstrap(len(features), weight, self.max_samples) if self.bootstrap else None
             weight = np.ones(len(features)) if weight is None else weight
-            trees: dict[int, Tree] = {}
+            self.estimator_ = self._tree_class(splitter=self._splitter, **self._tree_parameters())
+            self.estimators_ = list(kept)
+            self._unlabelled_schema = dataclasses.replace(self._schema, labels=None)
+            progress.start(len(seeds))
 
-            def grow_tree(i: int) -> None:
-                tree_weight = self._weigh_bag(bag.counts(seeds[i]), target) if bag else weight
-                trees[i] = grower.grow(key_of(seeds[i]), tree_weight)
-                if self.verbose:
-                    print(f"Grew tree {len(kept) + len(trees)} of {self.n_estimators}")
+            def grow_member(seed: int) -> Any:
+                tree_weight = self._weigh_bag(bag.counts(seed), target) if bag else weight
+                return self._member(
+                    grower.grow(key_of(seed), tree_weight),
+                    random_state=seed,
+                    max_features_=grower.limits.max_features,
+                    _bag=bag or range(len(features)),
+                )
 
             with Team(min(thread_count(self.n_jobs), max(1, len(seeds)))) as team:
                 at_random = self._splitter == "random"
                 grower = TreeGrower(
                     self, criterion, features, target, weight, columns, at_random, team
                 )
-                team.each(grow_tree, len(seeds))
-            self._n_grown += len(seeds)
-            self.estimator_ = self._tree_class(splitter=self._splitter, **self._tree_parameters())
-            self.estimators_ = kept + [
-                self._member(
-                    trees[i],
-                    random_state=seed,
-                    max_features_=grower.limits.max_features,
-                    _bag=bag or range(len(features)),
-                )
-                for i, seed in enumerate(seeds)
-            ]
+                self._add_members(grow_member, seeds, team, progress)
+            self._n_grown += len(self.estimators_) - len(kept)
             self._adopt_members()
             for name in _OUT_OF_BAG:
                 self.__dict__.pop(name, None)
@@ -120,6 +121,23 @@ class Forest(AveragedTrees):
     def estimators_samples_(self) -> list[Integers]:
         """The rows that each tree drew."""
         return [_drawn_rows(member) for member in self.estimators_]
+
+    def _add_members(
+        self, grow_member: Callable[[int], Any], seeds: list[int], team: Team, progress: Progress
+    ) -> None:
+        """Callbacks hear of the trees in order and on the calling thread, between batches."""
+        size = team.size if progress.is_watched else max(1, len(seeds))
+        for start in range(0, len(seeds), size):
+            for member in team.map(grow_member, seeds[start : start + size]):
+                step = progress.begin_step("tree")
+                self.estimators_.append(member)
+                if progress.end_step(step, self._snapshot):
+                    return
+
+    def _snapshot(self) -> dict[str, Any]:
+        forest = copy.copy(self)
+        forest._adopt_members()
+        return vars(forest)
 
     def _new_seeds(self, count: int) -> list[int]:
         """Distinct, and the same whether the trees come in one fit or several."""
@@ -143,13 +161,18 @@ class Forest(AveragedTrees):
             pairs = zip(own, other, strict=True) if isinstance(own, list) else [(own, other)]
             if own is not other and not all(np.array_equal(*pair) for pair in pairs):
                 return name
-        return None
+        own, other = self._schema, member._schema
+        same_columns = own is other or (own.kinds, own.categories) == (
+            other.kinds,
+            other.categories,
+        )
+        return None if same_columns else "categories_"
 
     def _weigh_bag(self, counts: Floats, y: Array) -> Floats:
         return counts
 
     def _tree_parameters(self) -> dict[str, Any]:
-        names = (*TREE_RULES, "criterion", "monotonic_cst")
+        names = (*TREE_RULES, "criterion", "monotonic_cst", "categorical_features")
         return {name: getattr(self, name) for name in names if name != "random_state"}
 
     def _member(self, tree: Tree, **attributes: Any) -> Any:
@@ -158,6 +181,7 @@ class Forest(AveragedTrees):
         member.__dict__.update(
             {name: vars(self)[name] for name in _INHERITED if name in vars(self)}
         )
+        member._schema = self._unlabelled_schema
         member._adopt([tree])
         return member
 
@@ -177,14 +201,14 @@ class Forest(AveragedTrees):
             self._adopt_members()
         return super()._fitted_ensemble()
 
-    def _score_out_of_bag(self, X: Array, y: Array) -> None:
+    def _score_out_of_bag(self, X: Table, y: Array) -> None:
         totals, votes = np.zeros((len(X), len(self._ensemble.baseline))), np.zeros((len(X), 1))
         for member in self.estimators_:
             drawn = np.bincount(_drawn_rows(member), minlength=len(X))
-            unseen = np.flatnonzero(drawn[: len(X)] == 0)
-            if len(unseen):
-                totals[unseen] += member._ensemble.predict(X[unseen], self.n_jobs)
-                votes[unseen] += 1
+            unseen = drawn[: len(X), np.newaxis] == 0
+            scores = run(predict.Ensemble.predict, member._ensemble, self._schema, X, self.n_jobs)
+            totals += unseen * scores
+            votes += unseen
         scored = votes[:, 0] > 0
         if not scored.all():
             warnings.warn(

@@ -8,7 +8,8 @@ from sklearn.base import ClassifierMixin, RegressorMixin, clone
 from sklearn.utils import Tags
 
 from forestkit import criteria
-from forestkit._data.inputs import check_training_data, check_weights, encode_classes, weigh_classes
+from forestkit._data.inputs import check_target, check_weights, encode_classes, weigh_classes
+from forestkit._data.table import Table
 from forestkit._engine import predict
 from forestkit._parameters import NON_NEGATIVE, NONE, Rules, between, instance, integer, share
 from forestkit._plugin import check_task
@@ -39,16 +40,17 @@ class AveragedTrees(TreeModel):
     def feature_importances_(self) -> Floats:
         """Each feature's share of the gain, averaged over the trees."""
         shares = [normalised(tree.feature_gains()) for tree in self._fitted_ensemble().trees]
-        return normalised(np.sum(shares, axis=0))
+        return normalised(self._schema.by_column(np.sum(shares, axis=0)))
 
     def _read(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
-    ) -> tuple[Criterion, Array, Array, Floats | None]:
+    ) -> tuple[Criterion, Table, Array, Floats | None]:
         """The criterion, the features, the target of each output, and the rows' weights."""
         criterion = clone(criteria.get(self.criterion))
         task = "classification" if isinstance(self, ClassifierMixin) else "regression"
         check_task(criterion, f"criterion {self.criterion!r}", task, type(self).__name__)
-        features, target = check_training_data(self, X, y, multi_output=True)
+        features = self._learn_features(X)
+        target = check_target(self, y, len(features), multi_output=True)
         self.n_outputs_ = len(target)
         weight = check_weights(sample_weight, len(features))
         return criterion, features, *self._read_target(target, weight)
@@ -58,7 +60,7 @@ class AveragedTrees(TreeModel):
 
     def _adopt(self, trees: list[Tree]) -> None:
         baseline = np.zeros(trees[0].values.shape[1])
-        self._ensemble = predict.Ensemble(trees, baseline, self.n_features_in_, len(trees))
+        self._ensemble = predict.Ensemble(trees, baseline, self._schema.n_features, len(trees))
 
     def _clip_values(self, values: Floats, lower: Floats, upper: Floats) -> Floats:
         """Hold the leaves' last value within what monotone constraints allow."""

@@ -34,7 +34,8 @@ class _DecisionTree(AveragedTrees):
         **columns: ArrayLike,
     ) -> Self:
         """Grow the tree. `columns` are the extra per-row arrays that the criterion declares."""
-        with self._fitting():
+        with self._fitting(X, y) as progress:
+            progress.start(0)
             criterion, features, target, weight = self._read(X, y, sample_weight)
             grower = TreeGrower(
                 self,
@@ -96,6 +97,8 @@ class DecisionTreeClassifier(AveragedClassifier, _DecisionTree):
         The price of a leaf in cost-complexity pruning.
     monotonic_cst : array-like or dict, default=None
         1, -1 or 0 for each feature: predictions rise with it, fall with it, or are free.
+    categorical_features : list of names or indices, or boolean mask, default=None
+        Columns to treat as categories, beside a dataframe's category and string columns.
     random_state : int or RandomState, default=None
         Seeds the features drawn, random thresholds and the breaking of ties.
     class_weight : dict, list of dicts or "balanced", default=None
@@ -123,6 +126,7 @@ class DecisionTreeClassifier(AveragedClassifier, _DecisionTree):
         class_weight: Any = None,
         ccp_alpha: float = 0.0,
         monotonic_cst: Any = None,
+        categorical_features: Any = None,
     ) -> None:
         self._store_parameters(locals())
 
@@ -149,5 +153,6 @@ class DecisionTreeRegressor(AveragedRegressor, _DecisionTree):
         min_impurity_decrease: float = 0.0,
         ccp_alpha: float = 0.0,
         monotonic_cst: Any = None,
+        categorical_features: Any = None,
     ) -> None:
         self._store_parameters(locals())

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from forestkit._data.coding import code_exactly
+from forestkit._data.coding import code_features
 from forestkit._data.inputs import check_columns
+from forestkit._data.table import Table
 from forestkit._engine import grow
 from forestkit._engine.records import Draft
 from forestkit._native.threads import Team
@@ -40,7 +41,7 @@ class TreeGrower:
         self,
         estimator: Any,
         criterion: Criterion,
-        X: Array,
+        X: Table,
         y: Array,
         weight: Floats | None,
         columns: dict[str, ArrayLike],
@@ -57,7 +58,7 @@ class TreeGrower:
         )
         if self.limits.monotone is not None and len(y) > 1:
             raise ValueError("monotonic_cst needs a single output.")
-        self.source = grow.Source(code_exactly(X, team))
+        self.source = grow.Source(code_features(X, estimator._schema.categories, None, team))
         self.builders: dict[int, grow.Builder] = {}
         self.has_impurity = overrides(criterion, Criterion, "impurity")
         # Then splits need not be described: their values and impurities follow from the leaves'.
@@ -126,7 +127,7 @@ class TreeGrower:
         if not np.isfinite(values).all():
             raise PluginError(f"{self.criterion!r} gave a leaf the value NaN or infinity.")
         return Tree(
-            self.source.n_features,
+            self.source.n_columns,
             tuple(map(len, leaves.values)),
             draft.splits,
             draft.gains,
@@ -137,4 +138,5 @@ class TreeGrower:
             leaves.impurity,
             None if splits is None else splits.value_rows().copy(),
             None if splits is None else splits.impurity,
+            draft.levels,
         )

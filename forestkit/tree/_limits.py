@@ -23,26 +23,35 @@ ENSEMBLE_RULES: Rules = {"n_estimators": [integer(1)], "n_jobs": N_JOBS}
 
 
 def limits_of(
-    estimator: Any, n_rows: int, min_samples_split: float = 2, random_thresholds: bool = False
+    estimator: Any,
+    n_rows: int,
+    min_samples_split: float = 2,
+    random_thresholds: bool = False,
+    origins: Integers | None = None,
 ) -> Limits:
-    """For an estimator that has seen its features."""
+    """For an estimator that has seen its columns, or for features with these `Schema.origins`."""
 
-    def rows(size: float) -> int:
-        return min(
-            int(size) if isinstance(size, Integral) else math.ceil(size * n_rows), n_rows + 1
-        )
-
-    n_features = estimator.n_features_in_
+    n_features = estimator.n_features_in_ if origins is None else len(origins)
+    directions, groups = _directions(estimator), interaction_groups(estimator)
+    if origins is not None and directions is not None:
+        directions = directions[origins[:, 0]]
+    if origins is not None and groups is not None:
+        groups = groups[:, origins[:, 0]].multiply(groups[:, origins[:, 1]])
     return Limits(
         max_depth=min(estimator.max_depth or n_rows, n_rows),
         max_leaf_nodes=min(estimator.max_leaf_nodes or n_rows, n_rows),
-        min_samples_split=rows(min_samples_split),
-        min_samples_leaf=rows(estimator.min_samples_leaf),
+        min_samples_split=row_count(min_samples_split, n_rows),
+        min_samples_leaf=row_count(estimator.min_samples_leaf, n_rows),
         max_features=_feature_count(estimator.max_features, n_features),
         random_thresholds=random_thresholds,
-        monotone=_directions(estimator),
-        interactions=_interactions(getattr(estimator, "interaction_cst", None), n_features),
+        monotone=directions,
+        interactions=None if groups is None else _interactions(groups),
     )
+
+
+def row_count(size: float, n_rows: int) -> int:
+    """From a count, or a share of the rows."""
+    return min(int(size) if isinstance(size, Integral) else math.ceil(size * n_rows), n_rows + 1)
 
 
 def _feature_count(max_features: Any, n_features: int) -> int:
@@ -73,10 +82,16 @@ def _directions(estimator: Any) -> Integers | None:
             f"monotonic_cst must hold -1, 0 or 1 for each of the {estimator.n_features_in_} "
             f"features, got {constraints!r}."
         )
+    for column in estimator._schema.categories:
+        if directions[column]:
+            name = estimator._schema.name(column)
+            raise ValueError(f"{name} is categorical, so it has no order for monotonic_cst.")
     return directions.astype(np.int8) if directions.any() else None
 
 
-def _interactions(constraints: Any, n_features: int) -> Interactions | None:
+def interaction_groups(estimator: Any) -> Any:
+    """A sparse matrix of groups by columns, or None."""
+    constraints, n_features = getattr(estimator, "interaction_cst", None), estimator.n_features_in_
     if constraints is None:
         return None
     if isinstance(constraints, str) and constraints in ("pairwise", "no_interactions"):
@@ -95,7 +110,10 @@ def _interactions(constraints: Any, n_features: int) -> Interactions | None:
     groups.append(set(range(n_features)) - listed)
     members = np.array([f for group in groups for f in group], np.int32)
     starts = np.cumsum([0, *map(len, groups)], dtype=np.int32)
-    by_feature = sparse.csr_array((np.ones(len(members)), members, starts)).tocsc()
-    return Interactions(
-        starts, members, by_feature.indptr.astype(np.int32), by_feature.indices.astype(np.int32)
-    )
+    shape = len(groups), n_features
+    return sparse.csr_array((np.ones(len(members)), members, starts), shape).tocsc()
+
+
+def _interactions(groups: Any) -> Interactions:
+    layouts = groups.tocsr(), groups.tocsc()
+    return Interactions(*(a.astype(np.int32) for m in layouts for a in (m.indptr, m.indices)))

@@ -9,15 +9,23 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn import get_config
 from sklearn.base import BaseEstimator
+from sklearn.callback import CallbackSupportMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.metadata_routing import UNCHANGED, MetadataRequest
 from sklearn.utils.validation import check_is_fitted
 
 from forestkit import criteria
-from forestkit._data.inputs import check_features
+from forestkit._data.features import learn_features, read_features
+from forestkit._data.schema import Schema
+from forestkit._data.table import Table
 from forestkit._engine import grow, predict
 from forestkit._parameters import Rules, check_parameters
 from forestkit._typing import Array, Floats, Integers, RandomState
+from forestkit.tree._prediction import Method, run
+from forestkit.tree._progress import Progress, reporting
+
+# So many trees share a reading of the features, and their leaves are held at once.
+_STAGED_TREES = 16
 
 
 def key_of(random_state: RandomState) -> int:
@@ -31,11 +39,13 @@ def normalised(gains: Floats) -> Floats:
     return gains / gains.sum() if gains.any() else gains
 
 
-class TreeModel(BaseEstimator):
+class TreeModel(BaseEstimator, CallbackSupportMixin):
     """An estimator whose fit leaves an ensemble of one or more trees."""
 
     _rules: ClassVar[Rules]
     _ensemble: "predict.Ensemble"
+    _schema: Schema
+    categorical_features: Any
     criterion: str | criteria.Criterion
     n_features_in_: int
     n_jobs: int | None = 1
@@ -45,8 +55,22 @@ class TreeModel(BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
+
+    @property
+    def is_categorical_(self) -> Array | None:
+        """A mask of the categorical features, or None if there are none."""
+        self._fitted_ensemble()
+        mask = np.isin(np.arange(self.n_features_in_), list(self._schema.categories))
+        return mask if mask.any() else None
+
+    @property
+    def categories_(self) -> list[Array | None]:
+        """For each categorical feature, the values that the fit saw, in order; None for others."""
+        self._fitted_ensemble()
+        found = map(self._schema.categories.get, range(self.n_features_in_))
+        return [None if values is None else np.fromiter(values, object) for values in found]
 
     def get_metadata_routing(self) -> MetadataRequest:
         """Return scikit-learn's routing, in which `fit` requests the columns that plugins need."""
@@ -80,12 +104,13 @@ class TreeModel(BaseEstimator):
         self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     @contextlib.contextmanager
-    def _fitting(self) -> Iterator[None]:
+    def _fitting(self, X: Any, y: Any) -> Iterator[Progress]:
         """Check the parameters. A fit that fails or is interrupted leaves the earlier one whole."""
         check_parameters(self, self._rules)
         before = vars(self).copy()
         try:
-            yield
+            with reporting(self, X, y) as progress:
+                yield progress
         except BaseException:
             self.__dict__ = before
             raise
@@ -95,18 +120,42 @@ class TreeModel(BaseEstimator):
             check_is_fitted(self)
         return self._ensemble
 
-    def _features(self, X: ArrayLike) -> Array:
+    def _learn_features(self, X: Any) -> Table:
+        self._schema, table = learn_features(self, X)
+        return table
+
+    def _read_features(self, X: Any) -> Table | Array:
+        ensemble, schema = self._fitted_ensemble(), self._schema
         # The full check would take fifty times as long as predicting one row does.
-        if self._ensemble.accepts(X) and not hasattr(self, "feature_names_in_"):
-            return X  # type: ignore[return-value]
-        return check_features(self, X)
+        if ensemble.accepts(X) and schema.labels is None and not schema.kinds:
+            return X
+        return read_features(self, schema, X)
+
+    def _run(self, method: Method, X: Any) -> Array:
+        features = self._read_features(X)
+        return run(method, self._ensemble, self._schema, features, self.n_jobs)
+
+    def _staged_sums(self, X: Any, trees_per_stage: int) -> Iterator[Floats]:
+        """The baseline plus the trees so far, after each stage. Each tree is walked once."""
+        features, ensemble = self._read_features(X), self._ensemble
+        total = np.tile(ensemble.baseline, (len(features), 1))
+        size, output = -(-_STAGED_TREES // trees_per_stage) * trees_per_stage, 0
+        for start in range(0, len(ensemble.trees), size):
+            trees = ensemble.trees[start : start + size]
+            some = predict.Ensemble(trees, ensemble.baseline, ensemble.n_features)
+            leaves = run(predict.Ensemble.find_leaves, some, self._schema, features, self.n_jobs)
+            for count, (tree, leaf) in enumerate(zip(trees, leaves.T, strict=True), 1):
+                stop = output + tree.values.shape[1]
+                total[:, output:stop] += tree.values[leaf]
+                output = stop % total.shape[1]
+                if count % trees_per_stage == 0:
+                    yield total.copy()
 
     def _scores(self, X: ArrayLike) -> Floats:
-        return self._fitted_ensemble().predict(self._features(X), self.n_jobs)
+        return self._run(predict.Ensemble.predict, X)
 
     def _leaf_ids(self, X: ArrayLike) -> Integers:
-        ensemble = self._fitted_ensemble()
-        leaves = ensemble.find_leaves(self._features(X), self.n_jobs)
-        for column, tree in zip(leaves.T, ensemble.trees, strict=True):
+        leaves = self._run(predict.Ensemble.find_leaves, X)
+        for column, tree in zip(leaves.T, self._ensemble.trees, strict=True):
             column[:] = tree.leaf_ids[column]
         return leaves

@@ -7,11 +7,12 @@ from forestkit._engine.records import SPLIT
 from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
-from forestkit._engine.split cimport LEFT, MISSING, RIGHT, Split
+from forestkit._engine.split cimport LEFT, MISSING, RIGHT, Split, is_on_set
 
-# A split's shape: the bits of its children that are leaves, and this one.
+# A split's shape: the bits of its children that are leaves, and these.
 cdef enum:
     MISSING_GOES_LEFT = 4
+    ON_SET = 8
 
 
 def add_up(
@@ -53,13 +54,14 @@ def locate(const Split[::1] splits):
 
 
 def shapes_of(const Split[::1] splits):
-    """Three bits for each split, from which `assemble` recovers all children."""
+    """Four bits for each split, from which `assemble` recovers all children."""
     cdef uint8_t[::1] shapes = np.empty(len(splits), np.uint8)
     cdef Py_ssize_t i
     for i in range(len(splits)):
         shapes[i] = (
             (splits[i].child[LEFT] < 0) << LEFT | (splits[i].child[RIGHT] < 0) << RIGHT
             | MISSING_GOES_LEFT * (splits[i].child[MISSING] == splits[i].child[LEFT])
+            | ON_SET * is_on_set(&splits[i])
         )
     return np.asarray(shapes)
 
@@ -87,6 +89,8 @@ def assemble(const uint8_t[::1] shapes, features, thresholds):
         raise ValueError("These shapes do not make a tree.")
     for i in range(n):
         splits[i].child[MISSING] = splits[i].child[LEFT if shapes[i] & MISSING_GOES_LEFT else RIGHT]
+        if shapes[i] & ON_SET:
+            splits[i].child[MISSING] = 0
     return result
 
 

@@ -37,6 +37,8 @@ class Tree:
     """None where a split's value is the weighted mean of its leaves'."""
     split_impurity: Floats | None = None
     """None where it follows from the leaves' and the gains."""
+    levels: Integers | None = None
+    """The sets of categories that no threshold can hold as bits; see `records.SPLIT`."""
 
     def __getstate__(self) -> dict[str, Any]:
         state = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
@@ -116,7 +118,26 @@ class Tree:
 
     @cached_property
     def threshold(self) -> Floats:
-        return self._by_node(self.splits["threshold"], _UNDEFINED)
+        """NaN where a node splits on a set of categories."""
+        return self._by_node(np.where(self.on_set, np.nan, self.splits["threshold"]), _UNDEFINED)
+
+    @property
+    def on_set(self) -> Array:
+        """For each split, whether it is on a set of categories."""
+        return self.splits["child"][:, MISSING] == 0
+
+    @cached_property
+    def left_categories(self) -> Array:
+        """For nodes that split on a set: the indices into `categories_` that go left. Else None."""
+        sets = np.full(len(self.splits), None)
+        for i in np.flatnonzero(self.on_set):
+            number = int(self.splits["threshold"][i])
+            if number >= 0:
+                sets[i] = np.flatnonzero(number >> np.arange(number.bit_length()) & 1)
+            else:
+                assert self.levels is not None
+                sets[i] = self.levels[-number:][: self.levels[-1 - number]].astype(np.intp)
+        return self._by_node(sets, None)
 
     @cached_property
     def missing_go_to_left(self) -> Integers:

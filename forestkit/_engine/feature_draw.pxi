@@ -1,83 +1,14 @@
-# The coded features, and which of them a node may split on.
+# Which features a node may split on.
 
 import numpy as np
 
 cimport cython
-cimport numpy as cnp
-from libc.stdint cimport UINT32_MAX, int32_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memset
-
-ctypedef fused Code:
-    uint8_t
-    uint16_t
-    uint32_t
-
-cdef struct Feature:
-    const void* codes
-    const double* bounds
-    uint32_t missing_code  # one more than the last code of a value
-    uint8_t code_size
-    uint8_t has_missing
-
-
-cdef inline KeyRange gather_codes(
-    const Code* codes, const uint32_t* rows, size_t n, uint32_t* keys
-) noexcept nogil:
-    """Reads and writes up to three past the end."""
-    cdef uint32_t low = UINT32_MAX, high = 0, key
-    cdef size_t i, j
-    if n < 32:
-        for i in range(n):
-            key = keys[i] = codes[rows[i]]
-            low, high = min(low, key), max(high, key)
-        return KeyRange(low, high)
-    for i in range(0, n, 4):
-        for j in range(4):
-            keys[i + j] = codes[rows[i + j]]
-    for i in range(n):
-        low, high = min(low, keys[i]), max(high, keys[i])
-    return KeyRange(low, high)
-
-
-cdef inline KeyRange gather_keys(
-    const Feature* feature, const uint32_t* rows, size_t n, uint32_t* keys
-) noexcept nogil:
-    if feature.code_size == 1:
-        return gather_codes(<uint8_t*>feature.codes, rows, n, keys)
-    if feature.code_size == 2:
-        return gather_codes(<uint16_t*>feature.codes, rows, n, keys)
-    return gather_codes(<uint32_t*>feature.codes, rows, n, keys)
-
-
-cdef inline size_t count_codes(const Feature* feature) noexcept nogil:
-    return feature.missing_code + feature.has_missing
 
 
 cdef inline bint has_bit(const uint8_t* bits, size_t feature) noexcept nogil:
     return bits[feature >> 3] >> (feature & 7) & 1
-
-
-@cython.final
-cdef class Source:
-    """The engine's view of a `CodedFeatures`, shared by all builders of a fit."""
-
-    cdef object coded
-    cdef Arena arena
-    cdef Feature* features
-    cdef readonly size_t n_rows, n_features
-    cdef bint exact
-
-    def __init__(self, coded):
-        self.coded, self.exact, self.arena = coded, coded.exact, Arena()
-        self.n_rows, self.n_features = len(coded.codes[0]), len(coded.codes)
-        self.features = <Feature*>self.arena.take(self.n_features * sizeof(Feature))
-        for f, (codes, bounds, gaps) in enumerate(
-            zip(coded.codes, coded.bounds, coded.has_missing)
-        ):
-            self.features[f] = Feature(
-                cnp.PyArray_DATA(codes), <double*>cnp.PyArray_DATA(bounds), len(bounds),
-                cnp.PyArray_ITEMSIZE(codes), gaps,
-            )
 
 
 @cython.final
@@ -137,6 +68,13 @@ cdef class FeatureDraw:
             if self.allowed == NULL or self.allowed[self.deck[i]]:
                 return self.deck[i]
         return -1
+
+    cdef inline void skip(self, const uint8_t* useless) noexcept nogil:
+        """Where all are dealt, pass over whole bytes of features whose bits are set."""
+        while self.n_dealt % 8 == 0 and useless[self.n_dealt // 8] == 255:
+            self.n_dealt += 8
+            if self.n_dealt >= self.n_features:
+                return
 
     cdef void find_allowed(self, const Node* nodes, const Node* node) noexcept nogil:
         """Allow the members of each group that holds all the features split on above."""

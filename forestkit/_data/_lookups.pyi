@@ -1,0 +1,13 @@
+from collections.abc import Sequence
+
+from forestkit._data.schema import Lookup
+from forestkit._typing import Array, Floats, Integers
+
+def number_keys(keys: Integers) -> tuple[Integers, Integers]: ...
+def ordered_ratios(
+    places: Integers, n_places: int, order: Integers, terms: Floats, prior: float
+) -> tuple[Array, Array]: ...
+
+class Reader:
+    def __init__(self, lookups: Sequence[Lookup]) -> None: ...
+    def fill(self, X: Floats, column: int) -> None: ...

@@ -1,0 +1,136 @@
+"""What a fit knows of its columns, by which it reads any later data."""
+
+import dataclasses
+import math
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from forestkit._data import _lookups
+from forestkit._data.column import Column, Reader
+from forestkit._data.limits import check_limit
+from forestkit._data.values import (
+    CATEGORIES,
+    NUMBERS,
+    as_numbers,
+    in_order,
+    is_missing,
+    kind_of,
+)
+from forestkit._typing import Array, Floats, Integers
+
+_PLAIN_NUMBERS = {float, int, bool, np.float64, np.float32, np.int64, np.int32, np.int16, np.int8}
+
+
+class Lookup(NamedTuple):
+    """Features that are a function of one categorical column, or of two.
+
+    A key is a category's index, or `first * (n_levels[1] + 1) + second`. A missing or unseen
+    category has the index `n_levels`, and a key that is not listed has values of zero.
+    """
+
+    columns: tuple[int, int]
+    """The same twice, for one column."""
+    n_levels: tuple[int, int]
+    keys: Integers
+    values: Array
+    """float32, (n_keys, n_values): the number of training rows, and then target statistics."""
+
+
+@dataclasses.dataclass(eq=False)
+class Schema:
+    """Trees number the user's columns first, and then the values of each lookup in turn."""
+
+    n_columns: int
+    labels: list[Any] | None = None
+    """A dataframe's, of any type."""
+    kinds: dict[int, str] = dataclasses.field(default_factory=dict)
+    """Of the columns that hold something other than numbers."""
+    categories: dict[int, list[Any]] = dataclasses.field(default_factory=dict)
+    lookups: tuple[Lookup, ...] = ()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    @cached_property
+    def n_features(self) -> int:
+        return self.n_columns + sum(lookup.values.shape[1] for lookup in self.lookups)
+
+    @cached_property
+    def origins(self) -> Integers:
+        """The two columns that each feature comes from, which mostly are one: (n_features, 2)."""
+        derived = [lookup.columns for lookup in self.lookups for _ in lookup.values.T]
+        own = np.arange(self.n_columns).repeat(2)
+        return np.concatenate([own, np.ravel(derived).astype(np.intp)]).reshape(-1, 2)
+
+    def by_column(self, by_feature: Floats) -> Floats:
+        """Share each feature's amount equally between its columns."""
+        return np.bincount(self.origins.ravel(), by_feature.repeat(2) / 2).astype(np.float64)
+
+    def name(self, column: int) -> str:
+        return f"Column {column if self.labels is None else self.labels[column]!r} of X"
+
+    def learn(self, index: int, column: Column, is_named: bool) -> None:
+        kind = CATEGORIES if is_named else column.kind or NUMBERS
+        if kind != NUMBERS:
+            self.kinds[index] = kind
+        if kind == CATEGORIES:
+            check_limit(self.name(index), len(column.levels.values), "categories")
+            self.categories[index] = in_order(column.levels.values)
+
+    @cached_property
+    def _code_of(self) -> dict[int, dict[Any, float]]:
+        return {
+            index: dict(zip(values, map(float, range(len(values))), strict=True))
+            for index, values in self.categories.items()
+        }
+
+    def reader(self, index: int, column: Column) -> Reader:
+        expected = self.kinds.get(index, NUMBERS)
+        if column.numeric_kind == expected:
+            return column.read
+        levels = column.levels
+        found = column.numeric_kind if expected != CATEGORIES else None
+        found = found or kind_of(levels.values)
+        if expected == CATEGORIES:
+            code_of = self._code_of[index]
+            codes = [code_of.get(value, math.nan) for value in levels.values]
+            # Not one known, and of another type: "7" for 7, or the codes in place of the text.
+            expected = found if np.isfinite(codes).any() else kind_of(code_of) or found or expected
+            if not levels.values or found == expected:
+                return levels.reader(codes)
+        elif not levels.values or found == expected:
+            return levels.reader(as_numbers(levels.values, expected))
+        raise ValueError(
+            f"{self.name(index)} holds {found}, such as {levels.values[0]!r}, but it held "
+            f"{expected} in the fit."
+        )
+
+    def read_row(self, values: Any) -> Floats | None:
+        """A short way for one row of numbers and known categories. None leaves it to `reader`."""
+        row = []
+        for index, value in enumerate(values):
+            if index not in self.kinds:
+                number = value if type(value) in _PLAIN_NUMBERS else None
+            elif index in self.categories and type(value).__hash__:
+                number = self._code_of[index].get(value)
+                if number is None and type(value) is type(next(iter(self._code_of[index]), None)):
+                    number = math.nan
+            else:
+                return None
+            if number is None and not is_missing(value):
+                return None
+            row.append(math.nan if number is None else number)
+        block = np.array([row + [0] * (self.n_features - self.n_columns)], np.float64)
+        self.look_up(block)
+        return block
+
+    @cached_property
+    def _lookup_reader(self) -> _lookups.Reader:
+        return _lookups.Reader(self.lookups)
+
+    def look_up(self, block: Floats) -> None:
+        """Fill a block's last columns from its first."""
+        if self.lookups:
+            self._lookup_reader.fill(block, self.n_columns)

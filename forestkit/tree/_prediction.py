@@ -1,0 +1,104 @@
+"""Runs an ensemble over a table, in blocks that are small enough to make dense."""
+
+import dataclasses
+import threading
+from collections.abc import Callable
+
+import numpy as np
+
+from forestkit._data.schema import Schema
+from forestkit._data.table import ArrayTable, ColumnTable, SparseTable, Table, float_type
+from forestkit._engine import predict
+from forestkit._native.threads import Team, thread_count
+from forestkit._typing import Array, Integers
+
+Method = Callable[["predict.Ensemble", Array, int | None], Array]
+"""Such as `Ensemble.predict`: from a matrix and `n_jobs` to a result for each row."""
+
+_VALUES_PER_BLOCK = 1_000_000
+_MIN_BLOCK_ROWS = 1000
+_MIN_SPARSE_ROWS = 64
+
+
+def run(
+    method: Method,
+    ensemble: "predict.Ensemble",
+    schema: Schema,
+    table: Table | Array,
+    n_jobs: int | None,
+) -> Array:
+    if not isinstance(table, Table):
+        return method(ensemble, table, n_jobs)
+    if isinstance(table, ArrayTable) and ensemble.accepts(table.array):
+        return method(ensemble, table.array, n_jobs)
+    if isinstance(table, SparseTable):
+        ensemble, slots = _narrowed(ensemble)
+        read = _sparse_reader(table, slots, ensemble.n_features)
+    else:
+        read = _dense_reader(table, schema)
+    least = _MIN_SPARSE_ROWS if isinstance(table, SparseTable) else _MIN_BLOCK_ROWS
+    height = max(_VALUES_PER_BLOCK // ensemble.n_features, least)
+    n_blocks = -(-len(table) // height)
+    if n_blocks == 1:
+        return method(ensemble, read(slice(0, len(table))), n_jobs)
+    n_threads = thread_count(n_jobs)
+    n_blocks = min(-(-n_blocks // n_threads) * n_threads, len(table))
+    first = method(ensemble, read(slice(0, 1)), 1)
+    result = np.empty((len(table), *first.shape[1:]), first.dtype)
+
+    def run_block(i: int) -> None:
+        rows = slice(len(table) * i // n_blocks, len(table) * (i + 1) // n_blocks)
+        result[rows] = method(ensemble, read(rows), 1)
+
+    with Team(n_threads) as team:
+        team.each(run_block, n_blocks)
+    return result
+
+
+def _dense_reader(table: Table, schema: Schema) -> Callable[[slice], Array]:
+    def read(rows: slice) -> Array:
+        if not isinstance(table, ColumnTable):
+            return table.read(rows, slice(None))
+        block = table.read(rows, slice(None), schema.n_features - schema.n_columns)
+        schema.look_up(block)
+        return block
+
+    return read
+
+
+def _sparse_reader(table: SparseTable, slots: Integers, width: int) -> Callable[[slice], Array]:
+    """Each thread keeps a block of zeros, and takes out the entries that it last put in."""
+    matrix, own = table.matrix.tocsr(), threading.local()
+
+    def read(rows: slice) -> Array:
+        starts, height = matrix.indptr[rows.start : rows.stop + 1], rows.stop - rows.start
+        if len(getattr(own, "cells", ())) < height * width:
+            own.cells = np.zeros((height + 1) * width, float_type(matrix.dtype))
+        else:
+            own.cells[own.filled] = 0
+        entries = slice(starts[0], starts[-1])
+        own.filled = np.repeat(np.arange(height) * width, np.diff(starts))
+        own.filled += slots[matrix.indices[entries]]
+        own.cells[own.filled] = matrix.data[entries]
+        return own.cells[: height * width].reshape(height, width)
+
+    return read
+
+
+def _narrowed(ensemble: "predict.Ensemble") -> tuple["predict.Ensemble", Integers]:
+    """The same model on the columns that it uses, and each column's place; others go last."""
+    if ensemble.narrowed is None:
+        is_used = np.zeros(ensemble.n_features, bool)
+        for tree in ensemble.trees:
+            is_used[tree.splits["feature"]] = True
+        width = int(is_used.sum()) + 1
+        slots = np.where(is_used, is_used.cumsum() - 1, width - 1).astype(np.int32)
+        trees = [
+            dataclasses.replace(tree, n_features=width, splits=tree.splits.copy())
+            for tree in ensemble.trees
+        ]
+        for tree in trees:
+            tree.splits["feature"] = slots[tree.splits["feature"]]
+        narrow = predict.Ensemble(trees, ensemble.baseline, width, ensemble.divisor)
+        ensemble.narrowed = narrow, slots
+    return ensemble.narrowed
