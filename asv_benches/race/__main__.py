@@ -2,7 +2,8 @@
 
 Each line gives the best peer's cost over forestkit's, forestkit's held-out error over the peers'
 median, and then each contestant's cost and (error). The error is RMSE for regression; for
-classification it is log loss in boosting and the Brier score in forests.
+classification it is log loss in boosting and the Brier score in forests. A job for a loss
+reports that loss.
 """
 
 import argparse
@@ -12,14 +13,15 @@ import sys
 import time
 from collections.abc import Iterator
 from dataclasses import asdict
+from fnmatch import fnmatch
 from importlib.metadata import packages_distributions, version
 from pathlib import Path
 
-from ..suite.data import synthetic
+from ..suite.data import Dataset, synthetic
 from .contest import LIBRARIES, OURS, Case, Contestant, Result, load
-from .jobs import JOBS
+from .jobs import DEFAULT_JOBS, JOBS
 from .report import Heat, line, summary
-from .sets import MILLION_ROWS, find_sets
+from .sets import MILLION_ROWS
 from .timing import thread_limit
 
 
@@ -40,8 +42,16 @@ def _parse_arguments() -> argparse.Namespace:
         help="Parquet sets and their index.json (default: $FORESTKIT_DATA, else synthetic only)",
     )
     add("--threads", nargs="+", type=_positive, default=[1, 2], metavar="N", help="default: 1 2")
-    add("--jobs", nargs="+", choices=JOBS, default=[*JOBS], metavar="JOB", help="%(choices)s")
+    add(
+        "--jobs",
+        nargs="+",
+        default=DEFAULT_JOBS,
+        metavar="JOB",
+        help=f"names or patterns such as 'loss-*' (default: the first {len(DEFAULT_JOBS)}): "
+        + ", ".join(JOBS),
+    )
     add("--sets", nargs="+", metavar="SET", help="default: all")
+    add("--rows", type=_positive, metavar="N", help="train on at most N rows, for a quick trial")
     add("--repeats", type=_positive, metavar="N", help="rounds (default: 3, fewer for long runs)")
     add(
         "--only",
@@ -54,13 +64,17 @@ def _parse_arguments() -> argparse.Namespace:
     add("--full", action="store_true", help=f"also run the slow forests on {MILLION_ROWS}")
     add("--json", type=Path, metavar="FILE", help="where to save every result")
     options = parser.parse_args()
+    matches = {word: [name for name in JOBS if fnmatch(name, word)] for word in options.jobs}
+    if unknown := [word for word, names in matches.items() if not names]:
+        parser.error(f"unknown jobs {', '.join(unknown)}; choose from {', '.join(JOBS)}")
+    options.jobs = list(dict.fromkeys(name for names in matches.values() for name in names))
     try:
-        known = find_sets(options.data)
+        known = [each for name in options.jobs for each in JOBS[name].find_sets(options.data)]
     except OSError as error:
         parser.error(f"--data: {error}")
-    if unknown := set(options.sets or ()) - set(known):
-        parser.error(f"unknown sets {', '.join(sorted(unknown))}; choose from {', '.join(known)}")
-    options.sets = {name: known[name] for name in options.sets or known}
+    if unknown := [name for name in options.sets or () if name not in known]:
+        choices = ", ".join(dict.fromkeys(known))
+        parser.error(f"unknown sets {', '.join(unknown)}; these jobs take {choices}")
     return options
 
 
@@ -82,16 +96,28 @@ def _load_libraries(libraries: list[str]) -> tuple[dict[str, str], dict[str, str
 
 
 def _heats(options: argparse.Namespace, missing: dict[str, str]) -> Iterator[Heat]:
-    for set_name, load_set in options.sets.items():
-        data = load_set()
+    for set_name, data, names in _fixtures(options):
         for threads in options.threads:
             case = Case(data, threads)
             with thread_limit(threads):
-                for name, job in JOBS.items():
-                    if name not in options.jobs or job.only_set not in (None, set_name):
-                        continue
+                for name in names:
                     if results := _run_job(name, set_name, case, options, missing):
-                        yield Heat(name, set_name, threads, job.unit, results)
+                        yield Heat(name, set_name, threads, JOBS[name].unit, results)
+
+
+def _fixtures(options: argparse.Namespace) -> Iterator[tuple[str, Dataset, list[str]]]:
+    """Load each set once, for all the jobs that take it in that form."""
+    jobs = {name: JOBS[name] for name in options.jobs}
+    for find_sets in dict.fromkeys(job.find_sets for job in jobs.values()):
+        for set_name, load_set in find_sets(options.data).items():
+            names = [
+                name
+                for name, job in jobs.items()
+                if job.find_sets is find_sets and set_name in (job.only_sets or [set_name])
+            ]
+            if names and set_name in (options.sets or [set_name]):
+                data = load_set()
+                yield set_name, data.head(options.rows) if options.rows else data, names
 
 
 def _run_job(
@@ -121,6 +147,8 @@ def _warm_up(options: argparse.Namespace, missing: dict[str, str]) -> None:
 def main() -> int:
     start = time.perf_counter()
     options = _parse_arguments()
+    needed = {each.library for name in options.jobs for each in JOBS[name].contestants}
+    options.only = [library for library in options.only if library in needed]
     versions, missing = _load_libraries(options.only)
     print(", ".join(f"{name} {text}" for name, text in (versions | missing).items()), flush=True)
     _warm_up(options, missing)

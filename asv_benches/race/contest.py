@@ -3,6 +3,7 @@
 import importlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from types import ModuleType
 from typing import Any
 
@@ -17,11 +18,15 @@ LIBRARIES = {
     OURS: "forestkit",
     "lightgbm": "lightgbm",
     "xgboost": "xgboost",
+    "catboost": "catboost",
     "scikit-learn": "sklearn.ensemble",
     "intelex": "sklearnex.ensemble",
     "onedal": "daal4py.mb",
     "ydf": "ydf",
 }
+
+
+Error = Callable[[Dataset, np.ndarray], float]
 
 
 def load(library: str) -> ModuleType:
@@ -42,6 +47,8 @@ class Contestant:
     boosted: bool
     variant: str = ""
     slow: bool = False  # takes minutes on a million rows
+    on_codes: bool = False  # is handed a frame's ordinal codes, made off the clock
+    error: "Error | None" = None  # in place of the task's usual one
 
     @property
     def name(self) -> str:
@@ -62,7 +69,12 @@ class Case:
         return "Classifier" if self.data.n_classes else "Regressor"
 
     def fit(self, contestant: Contestant) -> Model:
-        return contestant.fit(load(contestant.library), self)
+        return contestant.fit(
+            load(contestant.library), Case(self.data_for(contestant), self.threads, self.models)
+        )
+
+    def data_for(self, contestant: Contestant) -> Dataset:
+        return self.data.coded if contestant.on_codes and self.data.coded else self.data
 
     def model(self, contestant: Contestant) -> Model:
         if contestant not in self.models:
@@ -71,10 +83,9 @@ class Case:
 
     def error(self, contestant: Contestant) -> float:
         if contestant not in self.errors:
-            prediction = self.model(contestant).predict(self.data.X_test)
-            self.errors[contestant] = held_out_error(
-                self.data, prediction, boosted=contestant.boosted
-            )
+            data = self.data_for(contestant)
+            error = contestant.error or partial(held_out_error, boosted=contestant.boosted)
+            self.errors[contestant] = error(data, self.model(contestant).predict(data.X_test))
         return self.errors[contestant]
 
 

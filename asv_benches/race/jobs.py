@@ -1,17 +1,20 @@
 """What is raced, among whom, and the target for each."""
 
+import math
 import pickle
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from .boosters import ONEDAL, YDF, boosters
+from . import sets
+from .boosters import DEFAULTS, ONEDAL, YDF, booster, boosters
 from .contest import OURS, Case, Contestant, Result
 from .forests import FORESTS
 from .memory import added_peak_bytes
-from .sets import MILLION_ROWS
+from .options import EXPOSURE, LOSSES, MULTI_LABEL, OPTIONS, RANKING
+from .reach import rounds_to_reach
 from .timing import best_times, failure
 
 MIN_BATCH_ROWS = 10_000  # fewer would time the call's overhead, which is the one-row job's task
@@ -28,6 +31,9 @@ class Target:
     typical: float
     worst: float | None = None
     peer: str | None = None  # None for the best peer on each set
+    error: float = 1.01  # ceilings for forestkit's error over the peers'
+    worst_error: float = math.inf
+    only_set: str | None = None
 
 
 @dataclass(frozen=True)
@@ -36,7 +42,8 @@ class Job:
     contestants: Sequence[Contestant]
     unit: str
     targets: Sequence[Target]
-    only_set: str | None = None
+    find_sets: sets.Finder = sets.find_sets
+    only_sets: Sequence[str] | None = None
 
 
 def _fit(contestants: Sequence[Contestant], case: Case, repeats: Repeats) -> dict[str, Result]:
@@ -51,6 +58,23 @@ def _fit(contestants: Sequence[Contestant], case: Case, repeats: Repeats) -> dic
     return _with_errors(best_times(runs, case.threads, repeats), contestants, case)
 
 
+def _reach(contestants: Sequence[Contestant], case: Case, repeats: Repeats) -> dict[str, Result]:
+    """forestkit's figure is that of its faster kind of leaf."""
+    if {each.library for each in contestants} != {OURS, "lightgbm"}:
+        return {}
+    try:
+        results = _fit(rounds_to_reach(case), case, repeats)
+    except Exception as error:
+        return {OURS: Result(note=failure(error))}
+    ours = {name: results.pop(name) for name in list(results) if name.startswith(OURS)}
+    if not ours:
+        return {OURS: Result(note="never reached LightGBM's log loss")} | results
+    best = min(ours, key=lambda name: ours[name].cost or math.inf)
+    return {
+        OURS: replace(ours[best], note=ours[best].note or best.removeprefix(f"{OURS} "))
+    } | results
+
+
 def _batch(contestants: Sequence[Contestant], case: Case, repeats: Repeats) -> dict[str, Result]:
     X = case.data.X_test
     if len(X) < MIN_BATCH_ROWS:
@@ -62,10 +86,12 @@ def _batch(contestants: Sequence[Contestant], case: Case, repeats: Repeats) -> d
 
 def _one_row(contestants: Sequence[Contestant], case: Case, repeats: Repeats) -> dict[str, Result]:
     # Different rows, or the branch predictor would learn the paths through the trees.
-    rows = list(case.data.X_test[:SINGLE_ROWS, None, :])
+    X = case.data.X_test
+    rows = [X[i : i + 1] for i in range(min(SINGLE_ROWS, len(X)))]
 
     def run(contestant: Contestant) -> None:
-        predict = case.model(contestant).estimator.predict
+        estimator = case.model(contestant).estimator
+        predict = getattr(estimator, "inplace_predict", estimator.predict)
         for row in rows:
             predict(row)
 
@@ -125,7 +151,7 @@ def _with_errors(
 
 
 _BOOSTERS = boosters(31)
-JOBS = {
+_DEFAULT_JOBS = {
     "boost-fit-31": Job(_fit, [*_BOOSTERS.values()], "s", [Target(3, 1.5)]),
     "boost-fit-255": Job(_fit, [*boosters(255).values()], "s", [Target(3, 1.5)]),
     "forest-fit": Job(
@@ -141,9 +167,60 @@ JOBS = {
         [_BOOSTERS[OURS], _BOOSTERS["lightgbm"]],
         "MiB",
         [Target(1, peer="lightgbm")],
-        only_set=MILLION_ROWS,
+        only_sets=[sets.MILLION_ROWS],
     ),
     "pickle": Job(
         _pickle, [FORESTS[OURS], FORESTS["scikit-learn"]], "MiB", [Target(4, peer="scikit-learn")]
     ),
+}
+DEFAULT_JOBS = [*_DEFAULT_JOBS]
+
+_DUEL = [_BOOSTERS[OURS], _BOOSTERS["lightgbm"]]
+_FOREST_DUEL = [FORESTS[OURS], FORESTS["scikit-learn"]]
+_AS_GOOD = [Target(2.5, error=1)]
+# The others are slow, and run only when named.
+JOBS = _DEFAULT_JOBS | {
+    "frame-boost": Job(_fit, [*_BOOSTERS.values()], "s", [Target(3, error=1)], sets.mixed_frames),
+    "frame-forest": Job(
+        _fit,
+        [replace(each, on_codes=name != OURS) for name, each in FORESTS.items()],
+        "s",
+        [Target(2)],
+        sets.mixed_frames,
+    ),
+    "frame-row": Job(
+        _one_row,
+        [*(each for each in _BOOSTERS.values() if not each.variant), booster("catboost", {})],
+        "µs",
+        [Target(3)],
+        sets.filled_frames,
+    ),
+    "sparse-boost": Job(_fit, _DUEL, "s", [Target(2)], sets.sparse),
+    "sparse-boost-memory": Job(_memory, _DUEL, "MiB", [Target(1)], sets.sparse),
+    "sparse-forest": Job(_fit, _FOREST_DUEL, "s", [Target(2)], sets.sparse),
+    "sparse-forest-memory": Job(_memory, _FOREST_DUEL, "MiB", [Target(1)], sets.sparse),
+    "polars": Job(_fit, _DUEL, "s", [Target(3)], sets.polars),
+    "polars-memory": Job(_memory, _DUEL, "MiB", [Target(1)], sets.polars),
+    "defaults": Job(
+        _fit,
+        DEFAULTS,
+        "s",
+        [Target(5, error=0.99, worst_error=1.03), Target(5, error=1.02, only_set="amazon_access")],
+        sets.small_frames,
+    ),
+    "defaults-all-rows": Job(
+        _fit, DEFAULTS, "s", [Target(5, error=0.99, worst_error=1.03)], sets.filled_frames
+    ),
+    **{
+        f"loss-{name}": Job(_fit, field, "s", [Target(2.5)], sets.amounts)
+        for name, field in LOSSES.items()
+    },
+    "loss-multi-label": Job(_fit, MULTI_LABEL, "s", [Target(2.5)], sets.multi_label),
+    **{
+        f"option-{name}": Job(_fit, field, "s", [Target(2.5)], sets.single_output)
+        for name, field in OPTIONS.items()
+    },
+    "multiclass": Job(_reach, _DUEL, "s", [Target(4)], only_sets=["letter", "covertype_sample"]),
+    "ranking": Job(_fit, RANKING, "s", _AS_GOOD, sets.ranking),
+    "exposure": Job(_fit, EXPOSURE, "s", _AS_GOOD, sets.counts),
 }

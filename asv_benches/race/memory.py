@@ -5,7 +5,7 @@ import re
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from ..suite.data import Dataset, synthetic
+from ..suite.data import Dataset
 from .contest import Case, Contestant
 
 
@@ -15,7 +15,7 @@ def added_peak_bytes(contestant: Contestant, case: Case) -> int:
 
 
 def _measure(contestant: Contestant, data: Dataset, threads: int) -> int:
-    Case(synthetic(100, data.n_classes), threads).fit(contestant)  # loads the library's code
+    Case(data.head(100), threads).fit(contestant)  # loads the library's code
     Path("/proc/self/clear_refs").write_text("5")  # forgets the peak of receiving the data
     before = _peak_bytes()
     Case(data, threads).fit(contestant)

@@ -8,8 +8,6 @@ from statistics import geometric_mean, median
 from .contest import OURS, Result
 from .jobs import JOBS, Target
 
-MAX_ERROR_RATIO = 1.01
-
 
 @dataclass(frozen=True)
 class Heat:
@@ -44,7 +42,7 @@ def line(heat: Heat) -> str:
         parts.insert(0, f"error ratio {error_ratio:.3f}")
     if ratio := heat.ratio():
         parts.insert(0, f"{ratio:5.2f}x")
-    return f"{heat.job:<14} {heat.set:<16} {heat.threads}t {heat.unit:<6} " + "  ".join(parts)
+    return f"{heat.job:<22} {heat.set:<16} {heat.threads}t {heat.unit:<6} " + "  ".join(parts)
 
 
 def _entry(name: str, result: Result) -> str:
@@ -75,6 +73,7 @@ def summary(heats: Sequence[Heat]) -> str:
 
 
 def _cells(heats: Sequence[Heat], target: Target) -> list[str]:
+    heats = [heat for heat in heats if target.only_set in (None, heat.set)]
     ratios = {heat.set: ratio for heat in heats if (ratio := heat.ratio(target.peer))}
     if not ratios:
         return []
@@ -88,7 +87,7 @@ def _cells(heats: Sequence[Heat], target: Target) -> list[str]:
         typical_error = geometric_mean(errors.values())
         worst_error = max(errors, key=errors.__getitem__)
         error_cells = [f"{typical_error:.3f}", f"{errors[worst_error]:.3f} {worst_error}"]
-        met = met and typical_error <= MAX_ERROR_RATIO
+        met = met and typical_error <= target.error and errors[worst_error] <= target.worst_error
     return [
         target.peer or "fastest peer",
         str(len(ratios)),

@@ -1,6 +1,6 @@
 """Synthetic data and held-out errors, shared with the race."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,13 +10,26 @@ N_FEATURES = 28
 
 @dataclass(frozen=True)
 class Dataset:
-    """Training and held-out rows. Features are float32; classes are 0 to `n_classes - 1`."""
+    """Training and held-out rows. Classes are 0 to `n_classes - 1`."""
 
-    X: np.ndarray
+    X: Any  # a float32 array, a sparse matrix or a frame
     y: np.ndarray
-    X_test: np.ndarray
+    X_test: Any
     y_test: np.ndarray
     n_classes: int  # 0 for regression
+    columns: dict[str, np.ndarray] = field(default_factory=dict)  # "offset" or "group"
+    test_columns: dict[str, np.ndarray] = field(default_factory=dict)
+    coded: "Dataset | None" = None  # a frame's rows, with ordinal codes for categories
+
+    def head(self, n_rows: int) -> "Dataset":
+        """Return the set with only so many training rows."""
+        return replace(
+            self,
+            X=self.X[:n_rows],
+            y=self.y[:n_rows],
+            columns={name: column[:n_rows] for name, column in self.columns.items()},
+            coded=self.coded and self.coded.head(n_rows),
+        )
 
 
 def synthetic(n_rows: int, n_classes: int) -> Dataset:
