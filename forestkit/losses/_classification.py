@@ -46,7 +46,7 @@ class LogLoss(PointwiseLoss):
         return len(y)
 
     def adapt(
-        self, y: Array, weight: Floats | None, offset: Floats | None, **columns: Array
+        self, y: Array, weight: Floats | None, offset: Floats | None, /, **columns: Array
     ) -> Self:
         several = y.ndim > 1
         return self if self.multi_label == several else clone(self).set_params(multi_label=several)

@@ -50,7 +50,7 @@ class Loss(Plugin):
         return 1
 
     def adapt(
-        self, y: Array, weight: Floats | None, offset: Floats | None, **columns: Array
+        self, y: Array, weight: Floats | None, offset: Floats | None, /, **columns: Array
     ) -> Self:
         """The loss that a fit is to use: itself, or a copy with parameters chosen from the data."""
         return self

@@ -113,7 +113,7 @@ class Quantile(PointwiseLoss):
         return n_outputs
 
     def adapt(
-        self, y: Array, weight: Floats | None, offset: Floats | None, **columns: Array
+        self, y: Array, weight: Floats | None, offset: Floats | None, /, **columns: Array
     ) -> Self:
         return _with_width(self, "smoothing", 1 / 16, y, weight, offset)
 
@@ -173,7 +173,7 @@ class Huber(PointwiseLoss):
         return n_outputs
 
     def adapt(
-        self, y: Array, weight: Floats | None, offset: Floats | None, **columns: Array
+        self, y: Array, weight: Floats | None, offset: Floats | None, /, **columns: Array
     ) -> Self:
         return _with_width(self, "delta", 1, y, weight, offset)
 
