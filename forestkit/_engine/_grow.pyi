@@ -69,7 +69,14 @@ class Builder:
     bucketer: Bucketer
     leaf_of_row: Array
     def __init__(self, bucketer: Bucketer, team: Team) -> None: ...
-    def grow(self, key: int, active: Array, min_gain: float, leaf_cost: float) -> Draft: ...
+    def grow(
+        self,
+        key: int,
+        active: Array | None,
+        min_gain: float,
+        leaf_cost: float,
+        carries: bool = False,
+    ) -> Draft: ...
 
 class Stepper:
     builder: Builder

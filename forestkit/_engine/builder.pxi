@@ -49,11 +49,14 @@ cdef class Builder:
         """For the last tree. Inactive rows, if carried, have their leaf plus the leaf count."""
         return copy_out(self.bucketer.leaf_of_row, self.bucketer.source.n_rows, INT32)
 
-    def grow(self, uint64_t key, active, double min_gain, double leaf_cost):
-        """Grow on the rows that `active` marks. Prune subtrees that gain less than they cost."""
+    def grow(self, uint64_t key, active, double min_gain, double leaf_cost, bint carries=False):
+        """Grow on the rows that `active` marks. Prune subtrees that gain less than they cost.
+
+        With `carries`, the other rows ride along as passengers.
+        """
         cdef const uint8_t* marks = <uint8_t*>address(active, np.bool_)
         with nogil:
-            self.grow_nodes(key, marks, False, min_gain, leaf_cost)
+            self.grow_nodes(key, marks, carries, min_gain, leaf_cost)
         return self.draft()
 
     cdef int grow_nodes(
