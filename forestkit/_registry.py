@@ -44,14 +44,17 @@ class Registry(Generic[P]):
                 f"got {plugin!r}."
             )
         entry = self.owner(plugin)
-        origin = f"The {self.noun} {plugin!r} of the package {package_of(entry)!r}"
         try:
             made = entry.load()()
         except Exception as error:
-            raise PluginError(f"{origin} failed to load: {error!r}") from error
+            raise PluginError(f"{self._origin(entry)} failed to load: {error!r}") from error
         if not isinstance(made, self.base):
-            raise PluginError(f"{origin} is not a {self.group}.{self.base.__name__}.")
+            raise PluginError(f"{self._origin(entry)} is not a {self.group}.{self.base.__name__}.")
         return made
+
+    def _origin(self, entry: EntryPoint) -> str:
+        """For errors only, as reading a package's name takes a millisecond."""
+        return f"The {self.noun} {entry.name!r} of the package {package_of(entry)!r}"
 
     def owner(self, name: str) -> EntryPoint:
         """The entry point that a name stands for."""

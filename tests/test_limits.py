@@ -37,8 +37,8 @@ def test_running_out_of_memory_raises_and_the_next_fit_works():
 import resource, numpy as np, forestkit as fk
 X = np.random.default_rng(0).random((400_000, 4))
 y = X[:, 0]
-for model in (fk.RandomForestRegressor(2, max_depth=2), fk.GradientBoostingRegressor(n_estimators=2)):
-    model.set_params(n_jobs=1).fit(X[:99], y[:99])
+for kind in (fk.RandomForestRegressor, fk.GradientBoostingRegressor):
+    model = kind(n_estimators=2, max_depth=2, n_jobs=1).fit(X[:99], y[:99])
     outcomes = set()
     for megabytes in (1, 6, 12, 18, 24, 40, 60, 400):
         used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()

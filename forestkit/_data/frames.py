@@ -56,11 +56,8 @@ class SeriesColumn(Column):
     def _factorise(self) -> Levels:
         native = self.values.to_native()
         if self.values.implementation.is_pandas_like():
-            if native.dtype.name == "category":
-                codes, values = native.array.codes, native.array.categories
-            else:
-                codes, values = native.array.factorize()
-            return levels_of(codes, lambda used: values.take(used).tolist())
+            codes, values = native.array.factorize()
+            return levels_of(codes, lambda _: values.tolist())
         if self.values.implementation.is_pyarrow():
             encoded = native.dictionary_encode().combine_chunks()
             codes = encoded.indices.cast("int32").fill_null(-1).to_numpy()
@@ -77,6 +74,19 @@ class SeriesColumn(Column):
         used = values.to_physical().to_numpy()
         codes = native.to_physical().fill_null(int(used.max(initial=0)) + 1).to_numpy()
         return Levels(codes, used, values.to_list())
+
+
+class CodedColumn(Column):
+    """Of a pandas `Categorical`. Frames have many, and narwhals takes longer than reading one."""
+
+    kind, numeric_kind = CATEGORIES, None
+
+    def _factorise(self) -> Levels:
+        values = self.values.categories
+        return levels_of(
+            self.values.codes,
+            lambda used: (values if len(used) == len(values) else values.take(used)).tolist(),
+        )
 
 
 def _as_float(series: Any) -> Array:
@@ -110,7 +120,7 @@ class Frame:
     def columns(self) -> list[Column]:
         if not self.is_pandas:
             return [*map(SeriesColumn, nw.from_native(self.native, eager_only=True).iter_columns())]
-        return [column_of(series) for _, series in self.native.items()]
+        return [_column_of(series) for _, series in self.native.items()]
 
     def row(self) -> Any:
         """The first row's values, by the quickest way that the library has."""
@@ -121,9 +131,12 @@ class Frame:
         return [column[0].as_py() for column in self.native.columns]
 
 
-def column_of(series: Any) -> Column:
-    if isinstance(getattr(series, "dtype", None), np.dtype):
-        return Column(series.to_numpy())
+def _column_of(series: Any) -> Column:
+    """Of a pandas series."""
+    if isinstance(series.dtype, np.dtype):
+        return Column(series.values)
+    if series.dtype.name == "category":
+        return CodedColumn(series.array)
     return SeriesColumn(nw.from_native(series, series_only=True))
 
 

@@ -110,8 +110,8 @@ def _encode_labels(labels: Array) -> tuple[Array, Integers]:
     check_limit("y", len(classes), "classes")
     if numbers is not None and (numbers % 1).any():
         raise ValueError(
-            "Unknown label type: continuous. y holds fractions, which suit a regressor; to use them "
-            "as classes, pass them as strings."
+            "Unknown label type: continuous. y holds fractions, which suit a regressor; to use "
+            "them as classes, pass them as strings."
         )
     if len(labels) > 20 and len(classes) > len(labels) / 2:
         # For its warning that this looks like regression.

@@ -1,4 +1,5 @@
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, uint32_t, uint64_t
+from libc.string cimport memcpy
 
 # records.SPLIT documents these.
 cdef enum:
@@ -17,6 +18,14 @@ cdef inline bint is_on_set(const Split* split) noexcept nogil:
     return split.child[MISSING] == 0
 
 
+cdef inline uint64_t as_integer(double x) noexcept nogil:
+    """The low 52 bits are those of a whole number below 2**52. Any other x is harmless."""
+    cdef uint64_t bits = 0
+    x += 4503599627370496.0
+    memcpy(&bits, &x, 8)
+    return bits
+
+
 cdef inline bint is_listed(const uint32_t* listed, double x) noexcept nogil:
     """`listed` holds a count, and then that many rising codes."""
     cdef size_t at = 1, remaining = listed[0], half
@@ -33,6 +42,5 @@ cdef inline size_t side_of(const Split* split, const uint32_t* levels, double x)
         return not is_listed(levels + <size_t>(-1 - split.threshold), x)
     # Both kinds are worked out and one is masked, as a branch would be mispredicted.
     cdef size_t on_set = -<size_t>is_on_set(split)
-    cdef uint64_t mask = <int64_t>max(min(split.threshold, 2.0 ** MASK_LEVELS), 0)
-    cdef size_t code = <int64_t>max(x if x < 63 else 63, 0)
-    return ~mask >> code & 1 & on_set | ((x > split.threshold) + MISSING * (x != x)) & ~on_set
+    cdef size_t is_in = as_integer(split.threshold) >> (as_integer(x) & 63) & (x < MASK_LEVELS)
+    return (is_in ^ 1) & on_set | ((x > split.threshold) + MISSING * (x != x)) & ~on_set
