@@ -67,9 +67,18 @@ RANDOM_STATE = [
 ]
 
 
+def _check(name: str, value: Any, alternatives: list[Rule]) -> None:
+    if not any(rule.accepts(value) for rule in alternatives):
+        expected = " or ".join(rule.description for rule in alternatives)
+        raise ValueError(f"{name} must be {expected}, got {value!r}.")
+
+
 def check_parameters(owner: object, rules: Rules) -> None:
     for name, alternatives in rules.items():
-        value = getattr(owner, name)
-        if not any(rule.accepts(value) for rule in alternatives):
-            expected = " or ".join(rule.description for rule in alternatives)
-            raise ValueError(f"{name} of {type(owner).__name__} must be {expected}, got {value!r}.")
+        _check(f"{name} of {type(owner).__name__}", getattr(owner, name), alternatives)
+
+
+def check_arguments(**arguments: tuple[Any, list[Rule]]) -> None:
+    """A function's, each given as its value and its rules."""
+    for name, (value, alternatives) in arguments.items():
+        _check(name, value, alternatives)
