@@ -44,6 +44,8 @@ class RowBucketer(Bucketer):
 class SumBucketer(RowBucketer):
     def sum_leaves(self, n_leaves: int) -> Floats: ...
 
+class WideBucketer(SumBucketer): ...
+
 class LocalBucketer(SumBucketer):
     def __init__(
         self, source: Source, scorer: Scorer, limits: Limits, localiser: Localiser

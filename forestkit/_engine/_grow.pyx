@@ -23,6 +23,7 @@ include "bucketer.pxi"
 include "sorted_lists.pxi"
 include "bucket_rows.pxi"
 include "bucket_sums.pxi"
+include "bucket_wide.pxi"
 include "bucket_local.pxi"
 include "bucket_ordered.pxi"
 

@@ -198,7 +198,7 @@ cdef class RowBucketer(Bucketer):
                 self.search_features(node)
         return self.scan.flush()
 
-    cdef inline int search_features(self, Node* node) except -1 nogil:
+    cdef int search_features(self, Node* node) except -1 nogil:
         cdef uint8_t* constant = <uint8_t*>node.state
         self.sorted_bits = constant + self.n_bit_bytes
         # Any feature parts two rows alike, so only the one that would win the tie is scored.

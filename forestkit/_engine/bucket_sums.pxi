@@ -351,13 +351,8 @@ cdef class SumBucketer(RowBucketer):
         cdef const f64x2* pairs = self.node_pairs
         cdef const uint32_t* keys = self.keys
         cdef f64x4* table = <f64x4*>self.table
-        cdef f64x2* halves = <f64x2*>table
-        cdef f64x2 running = make_f64x2(0, 0), reached = running, one = make_f64x2(1, 1)
-        cdef f64x4 own
-        cdef size_t i, j, stop, n_cuts = span.high - span.low
-        cdef double* sums
-        cdef uint64_t* tags
-        cdef Quads quads, counts
+        cdef f64x2 one = make_f64x2(1, 1)
+        cdef size_t i, j, n_cuts = span.high - span.low
         cdef size_t step = n_cuts + 1 if n_cuts < 256 and self.n >= 4 * COPIES * (n_cuts + 1) else 0
         cdef size_t n = self.n, n_in_turns = n - n % COPIES if step else 0
         for i from 0 <= i < n_in_turns by COPIES:
@@ -366,7 +361,19 @@ cdef class SumBucketer(RowBucketer):
         for i in range(n_in_turns, n):
             table[keys[i] - span.low] += join_pairs(pairs[i], one)
         fold_copies(self.table, 4 * step)
-        i = 0
+        return self.run_table(table, tag + span.low, n_cuts, missing, classes)
+
+    cdef inline int run_table(
+        self, f64x4* table, uint64_t tag, size_t n_cuts, const double* missing, bint classes
+    ) except -1 nogil:
+        """Turn the buckets of `count_narrow` into cuts, and leave them empty."""
+        cdef f64x2* halves = <f64x2*>table
+        cdef f64x2 running = make_f64x2(0, 0), reached = running
+        cdef f64x4 own
+        cdef size_t i = 0, j, stop
+        cdef double* sums
+        cdef uint64_t* tags
+        cdef Quads quads, counts
         while i < n_cuts:
             stop = i + self.take_slots(round_up(n_cuts - i, 4), missing, &sums, &tags)
             while i < stop:
@@ -377,7 +384,7 @@ cdef class SumBucketer(RowBucketer):
                 )
                 write_quads(sums, keep_where_positive(counts.first, own), quads, classes)
                 for j in range(4):
-                    tags[j], table[i + j] = tag + span.low + i + j, make_f64x4(0, 0, 0, 0)
+                    tags[j], table[i + j] = tag + i + j, make_f64x4(0, 0, 0, 0)
                 halves, sums, tags, i = halves + 8, sums + 4, tags + 4, i + 4
         table[n_cuts] = make_f64x4(0, 0, 0, 0)
         return 0

@@ -39,6 +39,8 @@ class Limits(NamedTuple):
     random_thresholds: bool = False
     monotone: Integers | None = None
     interactions: Interactions | None = None
+    is_wide: bool = False
+    """Whether there are too many features for histograms, so that threads share them instead."""
 
 
 class Statistics(NamedTuple):

@@ -49,6 +49,7 @@ class Rounds:
             not isinstance(criterion, OrderedCriterion | LocalCriterion)
             and not overrides(criterion, Criterion, "statistics")
             and source.fits_bytes
+            and not limits.is_wide
         ):
             self._plan_histograms()
         self.n_row_tasks = self.plan.n_workers if self.plan and self.plan.by_rows else 1

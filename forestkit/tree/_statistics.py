@@ -49,7 +49,8 @@ def row_bucketer(
     if scorer.is_ordered:
         return grow.OrderedBucketer(source, scorer, limits, statistics)
     if not isinstance(scorer.criterion, LocalCriterion):
-        return grow.SumBucketer(source, scorer, limits, statistics)
+        kind = grow.WideBucketer if limits.is_wide else grow.SumBucketer
+        return kind(source, scorer, limits, statistics)
     if limits.monotone is not None:
         raise ValueError(f"monotonic_cst does not work with the local {scorer.criterion!r}.")
     return grow.LocalBucketer(source, scorer, limits, Localiser(scorer.criterion, statistics))
