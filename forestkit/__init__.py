@@ -6,7 +6,11 @@ from forestkit import criteria, losses
 from forestkit._native.isa import instruction_set
 from forestkit._plugin import PluginError
 from forestkit.adaboost import AdaBoostClassifier
-from forestkit.boosting import GradientBoostingClassifier, GradientBoostingRegressor
+from forestkit.boosting import (
+    GradientBoostingClassifier,
+    GradientBoostingRanker,
+    GradientBoostingRegressor,
+)
 from forestkit.forest import (
     ExtraTreesClassifier,
     ExtraTreesRegressor,
@@ -25,6 +29,7 @@ __all__ = [
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
     "GradientBoostingClassifier",
+    "GradientBoostingRanker",
     "GradientBoostingRegressor",
     "PluginError",
     "RandomForestClassifier",

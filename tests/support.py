@@ -38,6 +38,7 @@ def each(kinds):
 def small(kind, **parameters):
     """A seeded estimator that is quick to fit."""
     size = {} if kind in TREES else {"n_estimators": 8}
+    size |= {"early_stopping": False} if kind in BOOSTERS else {}
     return kind(**{"random_state": 0, **size, **parameters})
 
 

@@ -142,7 +142,7 @@ def test_a_boosters_criterion_and_loss_each_get_their_own():
 
 def test_an_exposure_gives_rates():
     group, exposure = np.repeat([0, 1], 50), np.linspace(0.5, 9, 100)
-    model = BOOSTER(Exposed(), learning_rate=0.5)
+    model = BOOSTER(Exposed(), learning_rate=0.5, early_stopping=False)
     model.fit(group[:, np.newaxis], np.array([2, 30])[group] * exposure, exposure=exposure)
     # It has converged.
     assert_allclose(model.predict([[0], [1]]), [2, 30], rtol=1e-9)
@@ -204,7 +204,7 @@ def routed(request, routing):
     """The two estimators, and the name under which the first expects its shift."""
     shifted, plain = pair(request.param, max_depth=3)
     if routing == "alias":
-        return shifted.set_fit_request(shift="offset"), plain, "offset"
+        return shifted.set_fit_request(shift="drift"), plain, "drift"
     return shifted, plain, "shift"
 
 
@@ -263,7 +263,8 @@ def test_weights_are_routed_beside_a_column_once_requested(kind, routing_on):
 
 def test_requests_follow_the_plugin(routing_on):
     def requests(model):
-        return model.get_metadata_routing().fit.requests
+        asked = model.get_metadata_routing().fit.requests
+        return {name: alias for name, alias in asked.items() if alias and "_val" not in name}
 
     model = small(BOOSTER).set_fit_request(sample_weight=True)
     assert requests(model) == {"sample_weight": True}

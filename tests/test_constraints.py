@@ -66,7 +66,9 @@ def test_a_line_search_under_a_constraint_still_reaches_its_target():
     X = np.arange(200.0)[:, np.newaxis]
     y = 1000 * X[:, 0]
     free, constrained = (
-        fk.GradientBoostingRegressor(Quantile(), min_samples_leaf=5, monotonic_cst=constraint)
+        fk.GradientBoostingRegressor(
+            Quantile(), n_estimators=100, early_stopping=False, monotonic_cst=constraint
+        )
         .fit(X, y)
         .score(X, y)
         for constraint in (None, [1])

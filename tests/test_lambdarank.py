@@ -13,10 +13,6 @@ from forestkit._native.threads import Team
 from forestkit.losses import LambdaRank
 
 
-class Ranker(fk.GradientBoostingRegressor):
-    _task = "ranking"
-
-
 def queries(sizes):
     rng = np.random.default_rng(0)
     group = rng.permutation(np.repeat(np.arange(len(sizes)), sizes))
@@ -73,7 +69,9 @@ def test_learning_with_any_ids_and_weightless_rows():
     y, kept = np.digitize(X[:, 0] + noise / 4, [0, 1, 1.5]), (group % 5 > 0) & (noise < 1.5)
 
     def fitted(rows, y, weight, ids):
-        model = Ranker("lambdarank", n_estimators=15, early_stopping=False, random_state=0)
+        model = fk.GradientBoostingRanker(
+            "lambdarank", n_estimators=15, early_stopping=False, random_state=0
+        )
         return model.fit(X[rows], y[rows], weight, group=ids[rows]).predict(X)
 
     scores = fitted(kept, y, None, group)
@@ -97,4 +95,4 @@ def test_learning_with_any_ids_and_weightless_rows():
 )
 def test_refusals(loss, y, group, message):
     with pytest.raises(ValueError, match=message):
-        Ranker(loss).fit([[0], [1]], y, group=group)
+        fk.GradientBoostingRanker(loss).fit([[0], [1]], y, group=group)

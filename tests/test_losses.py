@@ -86,7 +86,9 @@ def test_linex_converges_to_its_own_optimum():
     rng = np.random.default_rng(0)
     group = rng.integers(2, size=400)
     y = 3 * group + rng.normal(size=400)
-    model = REGRESSOR(loss=LinEx(), n_estimators=200, random_state=0).fit(group[:, np.newaxis], y)
+    model = REGRESSOR(LinEx(), n_estimators=200, learning_rate=0.1, early_stopping=False).fit(
+        group[:, np.newaxis], y
+    )
     optimum = [-np.log(np.exp(-y[group == g]).mean()) for g in (0, 1)]
     # 0.9**200 of the way is left.
     assert_allclose(model.predict([[0], [1]]), optimum, atol=1e-6)

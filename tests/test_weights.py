@@ -113,7 +113,7 @@ def smooth_problem():
 
 def test_weights_that_sum_to_one_boost_as_unit_weights_do():
     X, y = smooth_problem()
-    model = fk.GradientBoostingRegressor(n_estimators=20, random_state=0)
+    model = fk.GradientBoostingRegressor(n_estimators=20, early_stopping=False, random_state=0)
     expected = model.fit(X, y).predict(X)
     # A power of two scales every sum exactly.
     assert (model.fit(X, y, np.full(1000, 2.0**-10)).predict(X) == expected).all()

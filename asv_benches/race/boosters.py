@@ -16,7 +16,6 @@ RATE = 0.1
 BINS = 255
 L2 = 1.0
 ROWS_PER_LEAF = 20
-_PLAIN_TREES = {"splitter": "best", "vector_leaves": False}
 
 Changes = dict[str, Any]
 
@@ -41,8 +40,7 @@ def _forestkit(forestkit: ModuleType, case: Case, leaves: int, **changes: Any) -
     estimator = getattr(forestkit, "GradientBoosting" + kind)(
         n_estimators=ROUNDS, subsample=1.0, n_jobs=case.threads, **_shared_parameters(leaves)
     )
-    plain = {name: value for name, value in _PLAIN_TREES.items() if hasattr(estimator, name)}
-    estimator.set_params(**plain | changes).fit(data.X, data.y, **data.columns)
+    estimator.set_params(**changes).fit(data.X, data.y, **data.columns)
     if "offset" in data.columns:
         return Model(estimator, lambda X: estimator.predict(X, offset=np.zeros(len(X))))
     return Model(estimator, partial(predict, estimator))

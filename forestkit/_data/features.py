@@ -38,8 +38,10 @@ def learn_features(estimator: Any, X: Any) -> tuple[Schema, Table]:
     return schema, _table(schema, data, _named_columns(named, schema))
 
 
-def read_features(estimator: BaseEstimator, schema: Schema, X: Any) -> Table | Floats:
-    """Check X against the fit. One row of a dataframe may come back as its features."""
+def read_features(
+    estimator: BaseEstimator, schema: Schema, X: Any, as_table: bool = False
+) -> Table | Floats:
+    """Check X against the fit. Unless `as_table`, one row may come back as its features."""
     data = frame_of(X) or _checked_array(estimator, X, bool(schema.kinds))
     if not isinstance(data, Frame):
         validate_data(estimator, data, reset=False, skip_check_array=True)
@@ -47,8 +49,10 @@ def read_features(estimator: BaseEstimator, schema: Schema, X: Any) -> Table | F
         if schema.labels is not None:
             _refuse_labels(schema.labels, data.labels)
         validate_data(estimator, data.native, reset=False, skip_check_array=True)
-    if data.shape[0] == 1 and (
-        isinstance(data, Frame) or (schema.kinds and data.dtype.kind in "fO")
+    if (
+        not as_table
+        and data.shape[0] == 1
+        and (isinstance(data, Frame) or (schema.kinds and data.dtype.kind in "fO"))
     ):
         row = data.row() if isinstance(data, Frame) else np.ravel(data).tolist()
         if len(row) == schema.n_columns and (features := schema.read_row(row)) is not None:

@@ -64,3 +64,6 @@ class SparseTable(Table):
             matrix.sum_duplicates()
         self.matrix = matrix
         self.n_rows, self.n_features = matrix.shape
+
+    def read(self, rows: slice | Integers, columns: slice) -> Array:
+        return self.matrix[rows, columns].toarray().astype(float_type(self.matrix.dtype))

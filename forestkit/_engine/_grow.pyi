@@ -10,6 +10,10 @@ from forestkit.criteria import Criterion
 
 def derive_key(key: int, position: int) -> int: ...
 def uniform(key: int, n: int) -> Floats: ...
+def draw_rows(key: int, chance: float, n_rows: int) -> Array: ...
+def favour_steep_rows(
+    mask: Array, sizes: Floats, cutoff: float, factor: float, descent: Floats, curvature: Floats
+) -> None: ...
 
 class Source:
     n_rows: int
@@ -19,8 +23,9 @@ class Source:
     n_codes: Integers
     densities: Floats
     fits_bytes: bool
+    has_sets: bool
     def __init__(
-        self, parts: Sequence[CodedFeatures | SparseFeatures], min_rows: int = 0
+        self, parts: Sequence[CodedFeatures | SparseFeatures], min_rows: int = 0, unused: int = -1
     ) -> None: ...
 
 class Scorer:
@@ -100,6 +105,7 @@ class Stepper:
         raw: Floats,
         fit_leaves: Callable[[Array, int], Floats] | None = None,
     ) -> tuple[Draft, Floats, Floats] | None: ...
+    def add_output(self, descent: Floats, curvature: Floats, raw: Floats) -> Floats | None: ...
 
 def keep_monotone(stepper: Stepper, values: Floats) -> None: ...
 def store_gradients(

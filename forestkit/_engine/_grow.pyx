@@ -33,10 +33,12 @@ include "layout.pxi"
 include "histogram.pxi"
 include "accumulate.pxi"
 include "portion.pxi"
+include "histogram_reader.pxi"
 include "worker.pxi"
 include "bucket_histograms.pxi"
 
 include "builder.pxi"
 
+include "row_draw.pxi"
 include "gradients.pxi"
 include "leaves.pxi"

@@ -12,6 +12,7 @@ from forestkit._native.vector cimport (
 cdef enum:
     BLOCK_ROWS = 2048  # enough to pay for bringing a group's buckets into the first-level cache
     MAX_GROUP = 14  # features whose buckets fit that cache together
+    MAX_CHOSEN = 4  # columns whose addresses fit the registers
 
 
 # One pass over a block of rows, for a group of columns.
@@ -52,6 +53,22 @@ cdef inline void add_one_of_four_widths(Pass p, size_t width, size_t least) noex
         add_group(p, least + 2)
     else:
         add_group(p, least + 3)
+
+
+cdef inline void add_chosen(Pass p, const uint32_t* columns, size_t width) noexcept nogil:
+    """The same for columns that do not lie side by side."""
+    cdef size_t[MAX_CHOSEN] offsets
+    cdef uint64_t* cells[MAX_CHOSEN]
+    cdef const uint8_t* row
+    cdef uint64_t amount
+    cdef size_t i, j
+    for j in range(width):
+        offsets[j], cells[j] = columns[j], p.cells + columns[j] * DENSE_STRIDE
+    for i in range(p.n):
+        prefetch(p.codes + offsets[0] + p.rows[i + LIST_PADDING] * p.row_bytes)
+        row, amount = p.codes + p.rows[i] * p.row_bytes, p.amounts[i]
+        for j in range(width):
+            cells[j][row[offsets[j]]] += amount
 
 
 cdef inline void run_feature(
@@ -95,6 +112,9 @@ cdef class Accumulator:
     cdef uint64_t* cells
     cdef uint64_t* planes  # count, curvature, descent
     cdef uint64_t* amounts
+    cdef uint32_t* chosen  # the columns that a tree needs
+    cdef size_t n_chosen
+    cdef uint8_t* is_skipped  # by feature
     cdef Integers total  # of all rows added
     cdef int64_t magnitude  # the sum of their descents' sizes
     cdef Integers load  # the magnitudes in the cells
@@ -105,6 +125,25 @@ cdef class Accumulator:
         self.cells = <uint64_t*>self.arena.take(8 * layout.n_cells)
         self.planes = <uint64_t*>self.arena.take(3 * 8 * layout.n_cells)
         self.amounts = <uint64_t*>self.arena.take(8 * BLOCK_ROWS)
+        self.chosen = <uint32_t*>self.arena.take(4 * layout.n_columns)
+        self.is_skipped = <uint8_t*>self.arena.take(layout.source.n_features)
+        self.n_chosen = layout.n_columns
+
+    cdef void choose(self, const uint8_t* is_needed) noexcept nogil:
+        """Leave out the columns that hold no needed feature. What they give is then nonsense."""
+        cdef const Column* column
+        cdef size_t j, k
+        cdef bint is_chosen
+        self.n_chosen = 0
+        for j in range(self.layout.n_columns):
+            column = &self.layout.columns[j]
+            is_chosen = column.n_features == 0
+            for k in range(column.n_features):
+                is_chosen |= is_needed[column.features[k]]
+            for k in range(column.n_features):
+                self.is_skipped[column.features[k]] = not is_chosen
+            self.chosen[self.n_chosen] = j
+            self.n_chosen += is_chosen
 
     cdef void add_rows(self, const uint32_t* rows, size_t n) noexcept nogil:
         cdef size_t start = 0, n_gathered = 0, n_more
@@ -169,6 +208,18 @@ cdef class Accumulator:
         cdef size_t n_groups = (n_columns + MAX_GROUP - 1) // MAX_GROUP
         cdef Pass p
         p.row_bytes, p.n, p.rows, p.amounts = self.layout.row_bytes, n, rows, self.amounts
+        if self.n_chosen < n_columns:
+            p.cells, p.codes, n_groups = self.cells, self.layout.dense, 0
+            for first from 0 <= first < self.n_chosen by MAX_CHOSEN:
+                width = self.n_chosen - first
+                if width == 1:
+                    add_chosen(p, self.chosen + first, 1)
+                elif width == 2:
+                    add_chosen(p, self.chosen + first, 2)
+                elif width == 3:
+                    add_chosen(p, self.chosen + first, 3)
+                else:
+                    add_chosen(p, self.chosen + first, MAX_CHOSEN)
         for group in range(n_groups):
             first = n_columns * group // n_groups
             width = n_columns * (group + 1) // n_groups - first
@@ -222,8 +273,9 @@ cdef class Accumulator:
                 self.add_wide(j * DENSE_STRIDE + code, sums)
             for k in range(column.n_features):
                 f = column.features[k]
-                code = code_at(&self.layout.source.features[f], row)
-                self.add_wide(self.layout.placements[f].first_cell + code, sums)
+                if not self.is_skipped[f]:
+                    code = code_at(&self.layout.source.features[f], row)
+                    self.add_wide(self.layout.placements[f].first_cell + code, sums)
         if self.layout.lists is not None:
             for k in range(self.layout.lists.starts[row], self.layout.lists.starts[row + 1]):
                 self.add_wide(self.layout.lists.numbers[k], sums)
@@ -245,7 +297,7 @@ cdef class Accumulator:
         cdef size_t j, k, size, code, i
         for j in range(self.layout.n_columns):
             column, cells = self.layout.columns[j], self.cells + j * DENSE_STRIDE
-            if column.n_features <= 1:
+            if column.n_features <= 1 or self.is_skipped[column.features[0]]:
                 continue
             size = column.n_codes
             for k in range(column.n_features - 1):
@@ -300,8 +352,9 @@ cdef class Accumulator:
             self.spill(first, stop)
         for plane in range(1 if histogram.is_packed else <size_t>HISTOGRAM_WIDTH):
             for f in range(first, stop):
-                run_feature(
-                    cells + placements[f].first_cell, placements[f], totals[plane],
-                    slots + first_slots[f],
-                )
+                if not self.is_skipped[f]:
+                    run_feature(
+                        cells + placements[f].first_cell, placements[f], totals[plane],
+                        slots + first_slots[f],
+                    )
             cells, slots = cells + self.layout.n_cells, slots + histogram.n_slots

@@ -21,12 +21,14 @@ cdef class HistogramBucketer(Bucketer):
     cdef object arrays
     cdef Pool blocks
     cdef Crew* crew
+    cdef double min_kept_rows
     cdef double[2] mean_magnitudes
 
     def __init__(self, Plan plan, Scorer scorer, limits, weight, bint needs_curvature, Team team):
         """Unless `needs_curvature`, as under a penalty, a side of a split may have none."""
         super().__init__(plan.source, scorer, limits)
         cdef size_t n_workers = plan.n_workers, i
+        cdef Scan scan
         cdef char* partials = <char*>self.arena.take(
             2 * n_workers * plan.by_rows * plan.block_bytes
         )
@@ -40,7 +42,9 @@ cdef class HistogramBucketer(Bucketer):
         for i in range(n_workers):
             self.crew.workers[i] = <void*>self.workers[i]
             (<Worker>self.workers[i]).partials = partials
-            (<Worker>self.workers[i]).scan.min_weight *= needs_curvature
+            scan = (<Worker>self.workers[i]).reader.scan
+            scan.min_weight = max(scan.min_weight * needs_curvature, limits.min_curvature)
+        self.min_kept_rows = 0 if limits.grow_policy == "symmetric" else plan.min_kept_rows
 
     def load(self, descent, curvature, double mean_descent, double mean_curvature):
         """Set the next tree's unweighted statistics, and their weighted mean magnitudes."""
@@ -101,17 +105,47 @@ cdef class HistogramBucketer(Bucketer):
             ):
                 winner, node.best = finding, finding.best
         if winner != NULL:
-            node.weight, node.n_left = winner.weight, winner.n_left
-            if winner.n_levels:
-                memcpy(self.room_for_levels(winner.n_levels), winner.levels, 4 * winner.n_levels)
-                self.keep_levels(node, winner.n_levels)
-            else:
-                self.place_threshold(node, winner.next_code, winner.has_missing)
+            self.accept(node, winner)
         # This also bounds the memory of all histograms by a multiple of the data's.
-        if node.state != NULL and node.count < self.plan.min_kept_rows:
+        if node.state != NULL and node.count < self.min_kept_rows:
             self.retire(node)
             node.state = NULL
         return 0
+
+    cdef int accept(self, Node* node, const Finding* finding) except -1 nogil:
+        node.best, node.weight, node.n_left = finding.best, finding.weight, finding.n_left
+        if finding.n_levels:
+            memcpy(self.room_for_levels(finding.n_levels), finding.levels, 4 * finding.n_levels)
+            self.keep_levels(node, finding.n_levels)
+        else:
+            self.place_threshold(node, finding.next_code, finding.has_missing)
+        return 0
+
+    cdef int search_level(self, Node* nodes, const int32_t* node_ids, size_t n) except -1 nogil:
+        """The workers have tallied these nodes' gains while they searched them."""
+        cdef Candidate best = Candidate(-1, 0, 0, 0, 0)
+        cdef size_t owner = 0, i
+        cdef Finding finding
+        cdef Node* node
+        for i in range(self.plan.n_workers):
+            (<Worker>self.crew.workers[i]).reader.take_tallies(nodes[node_ids[0]].key, &best)
+        while feature_of(best.tag) >= self.plan.portions[owner].stop_feature:
+            owner += 1
+        for i in range(n if best.gain > 0 else 0):
+            node = &nodes[node_ids[i]]
+            (<Worker>self.crew.workers[owner]).reader.try_cut(
+                nodes, node_ids[i], (<Worker>self.crew.workers[owner]).own(<char*>node.state),
+                best.tag, &finding,
+            )
+            if finding.best.gain >= 0:
+                self.accept(node, &finding)
+        return 0
+
+    cdef int search_again(self, Node* nodes, size_t node_id) except -1 nogil:
+        self.crew.order.nodes = nodes
+        self.crew.order.assignments[0] = Assignment(KEEP, node_id, <char*>nodes[node_id].state)
+        self.crew.order.assignments[1].method = SKIP
+        return self.team.run(finish, self.crew, self.plan.n_workers)
 
     cdef void retire(self, Node* node) noexcept nogil:
         self.blocks.give(node.state)

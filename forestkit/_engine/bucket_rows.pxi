@@ -181,6 +181,8 @@ cdef class RowBucketer(Bucketer):
     cdef int search(self, Node* nodes, size_t start, size_t stop) except -1 nogil:
         cdef size_t node_id
         cdef Node* node
+        if start == 0:
+            self.feature_draw.begin_tree(nodes[0].key)
         for node_id in range(start, stop):
             node = &nodes[node_id]
             self.select_rows(node_id)

@@ -60,6 +60,14 @@ cdef class Bucketer:
         """Fill leaf_of_row, given the leaves' node numbers."""
         return unimplemented()
 
+    cdef int search_level(self, Node* nodes, const int32_t* node_ids, size_t n) except -1 nogil:
+        """Give searched nodes the cut that is best for them together, or none where it is barred."""
+        return unimplemented()
+
+    cdef int search_again(self, Node* nodes, size_t node_id) except -1 nogil:
+        """Let a node that took no cut have its say in the next level's."""
+        return unimplemented()
+
     cdef void retire(self, Node* node) noexcept nogil:
         """Release a node's state, which neither it nor its children will need again."""
 

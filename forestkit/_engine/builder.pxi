@@ -7,7 +7,7 @@ from forestkit._engine.records import SPLIT, Draft
 cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport int8_t, int32_t, uint8_t, uint32_t, uint64_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memmove
 
 from forestkit._engine.split cimport LEFT, MASK_LEVELS, MISSING, RIGHT, Split
 from forestkit._native._team cimport Team
@@ -19,7 +19,7 @@ cdef class Builder:
 
     cdef readonly Bucketer bucketer
     cdef size_t max_depth, max_leaves, min_count
-    cdef bint best_first
+    cdef bint best_first, shallow_first, is_symmetric
     cdef const int8_t* monotone
     cdef double min_gain
     cdef Growable node_memory, ready_memory, draft_memory, level_memory
@@ -41,6 +41,8 @@ cdef class Builder:
         self.max_depth, self.max_leaves = limits.max_depth, limits.max_leaf_nodes
         self.min_count = max(limits.min_samples_split, 2 * limits.min_samples_leaf)
         self.best_first = self.max_leaves < bucketer.source.n_rows
+        self.shallow_first = limits.grow_policy == "depthwise"
+        self.is_symmetric = limits.grow_policy == "symmetric"
         self.monotone = <int8_t*>address(limits.monotone, np.int8)
         self.node_memory, self.ready_memory, self.draft_memory = Growable(), Growable(), Growable()
 
@@ -67,7 +69,13 @@ cdef class Builder:
             n_active += active[row]
         self.min_gain, self.bucketer.carries = min_gain, carries and active != NULL
         self.bucketer.begin(active)
-        self.expand(key, n_rows if active == NULL else n_active)
+        self.n_nodes = self.n_ready = self.bucketer.n_levels = 0
+        self.reserve(1)
+        self.add_node(key, -1, 0, n_rows if active == NULL else n_active, -INFINITY, INFINITY)
+        if self.is_symmetric:
+            self.expand_by_levels()
+        else:
+            self.expand()
         if leaf_cost > 0:
             self.prune(leaf_cost)
         self.number_in_preorder()
@@ -79,11 +87,42 @@ cdef class Builder:
         self.ready = <int32_t*>self.ready_memory.reserve(n_nodes * sizeof(int32_t))
         return 0
 
-    cdef int expand(self, uint64_t key, size_t n_rows) except -1 nogil:
+    cdef int expand_by_levels(self) except -1 nogil:
+        """All nodes of a level get one cut. Those where it is barred wait for the next level's."""
+        cdef size_t n_open = self.nodes[0].wanted, level = 0, n_next, i, node_id, child
+        cdef uint64_t key = self.nodes[0].key
+        self.bucketer.search(self.nodes, 0, 1)
+        self.ready[0] = 0
+        while n_open:
+            self.bucketer.search_level(self.nodes, self.ready, n_open)
+            self.reserve(self.n_nodes + 3 * n_open)
+            # A level shares its key, and so draws the same features.
+            level, key, n_next = level + 1, draw(key, CHILD, LEFT), n_open
+            for i in range(n_open):
+                node_id, child = self.ready[i], self.n_nodes
+                if self.is_worth_splitting(&self.nodes[node_id]):
+                    self.split(node_id)
+                    for child in range(child, child + 2):
+                        self.nodes[child].key, self.ready[n_next] = key, child
+                        self.nodes[child].wanted &= level < self.max_depth
+                        n_next += self.nodes[child].wanted
+                    self.bucketer.search(self.nodes, self.n_nodes - 2, self.n_nodes)
+                    self.retire(&self.nodes[node_id])
+                elif level < self.max_depth:
+                    self.nodes[node_id].key, self.nodes[node_id].best.gain = key, -1
+                    self.bucketer.search_again(self.nodes, node_id)
+                    self.ready[n_next], n_next = node_id, n_next + 1
+            memmove(self.ready, self.ready + n_open, 4 * (n_next - n_open))
+            n_open = n_next - n_open
+        for i in range(self.n_nodes):
+            self.retire(&self.nodes[i])
+        return 0
+
+    cdef inline bint is_worth_splitting(self, const Node* node) noexcept nogil:
+        return node.best.gain >= 0 and level_of(node.best.gain) >= level_of(self.min_gain)
+
+    cdef int expand(self) except -1 nogil:
         cdef size_t first_new = 0, node_id, n_splits
-        self.n_nodes = self.n_ready = self.bucketer.n_levels = 0
-        self.reserve(1)
-        self.add_node(key, -1, 0, n_rows, -INFINITY, INFINITY)
         while first_new < self.n_nodes:
             self.bucketer.search(self.nodes, first_new, self.n_nodes)
             for node_id in range(self.n_nodes, first_new, -1):
@@ -124,7 +163,7 @@ cdef class Builder:
         cdef Node* node = &self.nodes[node_id]
         if node.depth:
             self.retire(&self.nodes[node.parent])
-        if node.best.gain >= 0 and level_of(node.best.gain) >= level_of(self.min_gain):
+        if self.is_worth_splitting(node):
             self.push(node_id)
         else:
             self.retire(node)
@@ -148,6 +187,8 @@ cdef class Builder:
         return 0
 
     cdef inline bint precedes(self, int32_t a, int32_t b) noexcept nogil:
+        if self.shallow_first and self.nodes[a].depth != self.nodes[b].depth:
+            return self.nodes[a].depth < self.nodes[b].depth
         if level_of(self.nodes[a].best.gain) == level_of(self.nodes[b].best.gain):
             return a < b
         return self.nodes[a].best.gain > self.nodes[b].best.gain

@@ -18,6 +18,8 @@ cdef class FeatureDraw:
     cdef object limits
     cdef Arena arena
     cdef size_t n_features, max_features, n_dealt
+    cdef size_t n_tree_features  # those that the tree drew, which lead the deck
+    cdef uint8_t* in_tree  # NULL if that is all
     cdef uint64_t key
     cdef uint32_t* deck
     cdef uint32_t* swaps
@@ -34,6 +36,9 @@ cdef class FeatureDraw:
         self.swaps = <uint32_t*>self.arena.take(4 * n_features)
         for f in range(n_features):
             self.deck[f] = f
+        self.n_tree_features = limits.max_tree_features or n_features
+        if self.n_tree_features < n_features:
+            self.in_tree = <uint8_t*>self.arena.take(n_features)
         if limits.interactions is not None:
             self.allowed = <uint8_t*>self.arena.take(n_features)
             self.group_starts = <int32_t*>address(limits.interactions.group_starts, np.int32)
@@ -44,10 +49,23 @@ cdef class FeatureDraw:
     cdef inline bint deals_all(self) noexcept nogil:
         return self.max_features == self.n_features and self.allowed == NULL
 
+    cdef void begin_tree(self, uint64_t key) noexcept nogil:
+        cdef size_t n = 0, f
+        if self.in_tree == NULL:
+            return
+        for f in range(self.n_features):
+            self.in_tree[f] = (
+                (draw(key, TREE_FEATURE, f) >> 32) * (self.n_features - f) >> 32
+                < self.n_tree_features - n
+            )
+            self.deck[n] = f
+            n += self.in_tree[f]
+        self.n_dealt = 0
+
     cdef inline void begin(self, const Node* nodes, const Node* node) noexcept nogil:
         cdef size_t i, swapped
         # Undoing the last node's swaps costs no more than making them did.
-        if self.max_features < self.n_features:
+        if self.max_features < self.n_tree_features:
             for i in range(self.n_dealt, 0, -1):
                 swapped = self.swaps[i - 1]
                 self.deck[i - 1], self.deck[swapped] = self.deck[swapped], self.deck[i - 1]
@@ -58,11 +76,13 @@ cdef class FeatureDraw:
     cdef inline Py_ssize_t deal(self) noexcept nogil:
         """The next feature, or -1."""
         cdef size_t i, swapped
-        while self.n_dealt < self.n_features:
+        while self.n_dealt < self.n_tree_features:
             i = self.n_dealt
             self.n_dealt += 1
-            if self.max_features < self.n_features:
-                swapped = i + ((draw(self.key, FEATURE, i) >> 32) * (self.n_features - i) >> 32)
+            if self.max_features < self.n_tree_features:
+                swapped = i + (
+                    (draw(self.key, FEATURE, i) >> 32) * (self.n_tree_features - i) >> 32
+                )
                 self.deck[i], self.deck[swapped] = self.deck[swapped], self.deck[i]
                 self.swaps[i] = swapped
             if self.allowed == NULL or self.allowed[self.deck[i]]:

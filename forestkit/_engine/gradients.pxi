@@ -109,16 +109,18 @@ def keep_monotone(Stepper stepper, double[::1] values):
     cdef Builder builder = stepper.builder
     cdef const Split* split
     cdef Node* leaf
+    cdef int direction
     cdef size_t i
     if builder.monotone == NULL:
         return
     for i in range(builder.n_splits):
         split = &builder.splits[i]
-        if builder.monotone[split.feature]:
+        direction = builder.monotone[feature_of(builder.nodes[builder.split_ids[i]].best.tag)]
+        if direction:
             order_sides(
                 &values[0], stepper.leaf_weights, outer_leaf(split, LEFT, LEFT),
                 outer_leaf(split, RIGHT, LEFT), outer_leaf(split, RIGHT, RIGHT) + 1,
-                builder.monotone[split.feature],
+                direction,
             )
     for i in range(builder.n_splits + 1):
         leaf = &builder.nodes[builder.leaf_ids[i]]

@@ -28,7 +28,7 @@ cdef class Stepper:
     cdef Growable tally_memory, leaf_memory
     cdef const double* weight
     cdef const uint32_t* leaf_of_row
-    cdef double learning_rate
+    cdef double learning_rate, min_gain, max_step
     cdef size_t n_rows, n_tasks
     # The tree in hand.
     cdef const double* descent
@@ -45,6 +45,9 @@ cdef class Stepper:
         """`step.value` turns a leaf's sums into its step. Passes over rows take `n_tasks`."""
         self.builder, self.step, self.learning_rate = builder, step, learning_rate
         self.team, self.n_tasks = team, n_tasks
+        # A split must gain something, and nothing less can be told from zero.
+        self.min_gain = max(builder.bucketer.limits.min_gain, 1e-300)
+        self.max_step = builder.bucketer.limits.max_step
         self.weight_array, self.weight = weight, <double*>address(weight, np.float64)
         self.leaf_of_row, self.n_rows = builder.bucketer.leaf_of_row, builder.bucketer.source.n_rows
         self.tally_memory, self.leaf_memory = Growable(), Growable()
@@ -58,27 +61,43 @@ cdef class Stepper:
         cdef bint is_finite
         cdef double[::1] fitted
         cdef size_t leaf
-        self.descent = <double*>address(descent, np.float64)
-        self.curvature = <double*>address(curvature, np.float64)
-        self.raw = <double*>address(raw, np.float64)
+        self.take_arrays(descent, curvature, raw)
         with nogil:
-            # A split must gain something, and nothing less can be told from zero.
-            self.builder.grow_nodes(key, marks, True, 1e-300, 0)
+            self.builder.grow_nodes(key, marks, True, self.min_gain, 0)
             self.take_steps()
             if fit_leaves is not None:
                 with gil:
                     fitted = fit_leaves(self.builder.leaf_of_row, self.n_leaves)
                     for leaf in range(self.n_leaves):
                         self.values[leaf] = fitted[leaf]
-            is_finite = self.shrink()
-            if is_finite:
-                self.team.run(update_scores, <void*>self, self.n_tasks)
+            is_finite = self.finish()
         if not is_finite:
             return None
         return (
             self.builder.draft(), copy_out(self.leaf_weights, self.n_leaves, FLOAT64),
             copy_out(self.values, self.n_leaves, FLOAT64),
         )
+
+    def add_output(self, descent, curvature, raw):
+        """Give the last tree's leaves values for one more output, and return them as above."""
+        cdef bint is_finite
+        self.take_arrays(descent, curvature, raw)
+        with nogil:
+            self.take_steps()
+            is_finite = self.finish()
+        return copy_out(self.values, self.n_leaves, FLOAT64) if is_finite else None
+
+    cdef int take_arrays(self, descent, curvature, raw) except -1:
+        self.descent = <double*>address(descent, np.float64)
+        self.curvature = <double*>address(curvature, np.float64)
+        self.raw = <double*>address(raw, np.float64)
+        return 0
+
+    cdef int finish(self) except -1 nogil:
+        if not self.shrink():
+            return False
+        self.team.run(update_scores, <void*>self, self.n_tasks)
+        return True
 
     cdef int take_steps(self) except -1 nogil:
         """From sums at full precision, whatever the histograms had."""
@@ -139,13 +158,13 @@ cdef class Stepper:
     cdef bint shrink(self) noexcept nogil:
         cdef const Node* node
         cdef size_t leaf
+        cdef double value
         for leaf in range(self.n_leaves):
             if not isfinite(self.values[leaf] * self.learning_rate):
                 return False
             node = &self.builder.nodes[self.builder.leaf_ids[leaf]]
-            self.values[leaf] = (
-                min(max(self.values[leaf], node.lower), node.upper) * self.learning_rate
-            )
+            value = min(max(self.values[leaf], node.lower), node.upper)
+            self.values[leaf] = min(max(value, -self.max_step), self.max_step) * self.learning_rate
         memcpy(self.values + self.n_leaves, self.values, 8 * self.n_leaves)
         return True
 

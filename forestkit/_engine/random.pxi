@@ -6,7 +6,7 @@ from libc.stdint cimport uint64_t
 
 # What a node draws numbers for.
 cdef enum Purpose:
-    CHILD, FEATURE, TIE, THRESHOLD
+    CHILD, FEATURE, TIE, THRESHOLD, TREE_FEATURE
 
 
 cpdef inline uint64_t derive_key(uint64_t key, uint64_t position) noexcept nogil:

@@ -1,5 +1,6 @@
 """The plain records that go into the builder and come out of it."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -41,6 +42,14 @@ class Limits(NamedTuple):
     interactions: Interactions | None = None
     is_wide: bool = False
     """Whether there are too many features for histograms, so that threads share them instead."""
+    max_tree_features: int | None = None
+    """How many features a tree draws, of which each node draws `max_features`."""
+    grow_policy: str = "leafwise"
+    """Which node is next if leaves are limited; "depthwise" and "symmetric" go by levels."""
+    min_gain: float = 0
+    min_curvature: float = 0
+    max_step: float = math.inf
+    """These three bind boosting's trees alone."""
 
 
 class Statistics(NamedTuple):

@@ -64,6 +64,7 @@ cdef class Scan:
     cdef object monotone_array
     cdef const int8_t* monotone
     cdef double min_count, min_weight, least_sum
+    cdef double least_present  # rows beside the missing on the left; alone, they repeat a cut
     cdef size_t n_outputs, block_size, stride
     cdef const size_t* output_starts
     cdef Block staged
@@ -76,6 +77,11 @@ cdef class Scan:
     cdef Block backlog
     cdef Stretch* stretches
     cdef size_t n_stretches
+    # Unless NULL, no candidate is chosen: each adds its gain here, at its number, which is
+    # n_numbers higher with missing rows on the left.
+    cdef double* tallies
+    cdef const size_t* first_numbers  # of each feature's cuts
+    cdef size_t n_numbers
     cdef char[CACHE_LINE] _after
 
     def __init__(self, Scorer scorer, limits, size_t max_width):
@@ -83,7 +89,7 @@ cdef class Scan:
         self.monotone_array = limits.monotone
         self.monotone = <int8_t*>address(limits.monotone, np.int8)
         self.min_count, self.min_weight = limits.min_samples_leaf, DBL_MIN
-        self.least_sum, self.n_outputs = -INFINITY, 1
+        self.least_sum, self.n_outputs, self.least_present = -INFINITY, 1, 1
         self.totals = <double*>self.arena.take(8 * max_width)
         self.block_size = BLOCK if max_width <= 8 else BLOCK // 4
         self.stride = self.block_size + FK_PADDING
@@ -152,7 +158,7 @@ cdef class Scan:
             block.left, block.left_stride = cuts.sums + start, cuts.stride
         else:
             block.flag = <uint64_t>1 << MISSING_LEFT_BIT
-            block.least_count = max(block.least_count - missing[COUNT], 1)
+            block.least_count = max(block.least_count - missing[COUNT], self.least_present)
             block.most_count -= missing[COUNT]
             for q in range(WEIGHT, self.width):
                 sums, side = block.counts + q * cuts.stride, <double*>block.left + q * self.stride
@@ -281,6 +287,25 @@ cdef class Scan:
             if direction and not stretch.node.lower <= low <= high <= stretch.node.upper:
                 block.gains[i] = -INFINITY
 
+    cdef void tally(
+        self, const Block* block, const double* gains, size_t start, size_t stop
+    ) noexcept nogil:
+        cdef double* tallies = self.tallies + (block.flag != 0) * self.n_numbers
+        cdef size_t i
+        cdef uint64_t tag
+        if block.counts != NULL:
+            # Straight from a histogram, where they lie in the order of their numbers.
+            tallies += self.first_numbers[feature_of(block.tags[0])] + <uint32_t>block.tags[0]
+            for i in range(stop):
+                tallies[i] += max(gains[i], 0)
+            return
+        for i in range(start, stop):
+            tag = block.tags[i]
+            self.tallies[
+                (tag >> MISSING_LEFT_BIT & 1) * self.n_numbers
+                + self.first_numbers[feature_of(tag)] + <uint32_t>tag
+            ] += max(gains[i], 0)
+
     cdef inline int choose(
         self, const Block* shared, const Stretch* stretch, size_t stop
     ) except -1 nogil:
@@ -304,6 +329,9 @@ cdef class Scan:
             store(masked + i, gain)
         if mask_bits(valid) != first_lanes(LANES):
             self.scorer.reject_gain()
+        if self.tallies != NULL:
+            self.tally(shared, masked, stretch.start, stop)
+            return 0
         for i in range(LANES):
             top = max(top, lane(tops, i))
         if top < 0 or level_of(top) < level_of(best.gain):

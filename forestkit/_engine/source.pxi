@@ -114,11 +114,15 @@ cdef class Source:
     cdef Arena arena
     cdef Feature* features
     cdef readonly size_t n_rows, n_features, n_columns
-    cdef bint exact, has_sparse, has_sets
+    cdef bint exact, has_sparse
+    cdef readonly bint has_sets
     cdef object row_lists  # of the sparse features, once a bucketer has needed them
 
-    def __init__(self, parts, size_t min_rows=0):
-        """The features of all parts in turn, less any that cannot fill a leaf of `min_rows`."""
+    def __init__(self, parts, size_t min_rows=0, Py_ssize_t unused=-1):
+        """The features of all parts in turn, less any that cannot fill a leaf of `min_rows`.
+
+        The one numbered `unused` counts as constant.
+        """
         cdef Feature* feature
         cdef size_t f
         self.parts, self.exact, self.arena = parts, parts[0].exact, Arena()
@@ -131,6 +135,10 @@ cdef class Source:
                 self.add_sparse(part)
             else:
                 self.add_dense(part)
+        if unused >= 0:
+            feature = &self.features[unused]
+            feature.codes, feature.rows, feature.code_size = self.arena.take(self.n_rows), NULL, 1
+            feature.missing_code, feature.has_missing, feature.splits_on_sets = 1, False, False
         for f in range(self.n_columns):
             if not min_rows or can_part(&self.features[f], self.n_rows, min_rows):
                 self.features[self.n_features] = self.features[f]

@@ -1,5 +1,9 @@
-"""Gradient boosting: which targets each tree grows on."""
+"""Gradient boosting."""
 
-from forestkit.boosting._estimators import GradientBoostingClassifier, GradientBoostingRegressor
+from forestkit.boosting._estimators import (
+    GradientBoostingClassifier,
+    GradientBoostingRanker,
+    GradientBoostingRegressor,
+)
 
-__all__ = ["GradientBoostingClassifier", "GradientBoostingRegressor"]
+__all__ = ["GradientBoostingClassifier", "GradientBoostingRanker", "GradientBoostingRegressor"]

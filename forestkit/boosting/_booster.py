@@ -1,114 +1,111 @@
-"""The one boosting loop."""
+"""What the boosting estimators share: reading a fit's arguments, and raw scores."""
 
+import copy
 import dataclasses
+from collections.abc import Iterator
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
-from forestkit import criteria, losses
-from forestkit._data.coding import Binning, code_features
+from forestkit import losses
+from forestkit._data.features import read_features
 from forestkit._data.inputs import check_columns, check_target, check_weights
 from forestkit._data.table import ArrayTable, Table
-from forestkit._engine import grow, predict
+from forestkit._engine import grow
 from forestkit._native.threads import Team, thread_count
-from forestkit._parameters import (
-    BOOLEAN,
-    NON_NEGATIVE,
-    NONE,
-    POSITIVE,
-    Rules,
-    between,
-    integer,
-    one_of,
-    share,
-)
-from forestkit._plugin import Columns, check_task
-from forestkit._typing import Array, Floats, RandomState
-from forestkit.boosting._gradients import Gradients
-from forestkit.boosting._rounds import Rounds
-from forestkit.boosting._sampling import rows_for_bins, subsample, validation_rows
-from forestkit.boosting._stopping import EarlyStopping
-from forestkit.boosting._target_statistics import TargetStatistics, many_levelled
-from forestkit.criteria import Criterion, Newton
+from forestkit._plugin import check_task
+from forestkit._typing import Array, Floats, Integers, RandomState
+from forestkit.boosting._defaults import Problem, choose
+from forestkit.boosting._learner import in_loss_shape
+from forestkit.boosting._rows import Rows, check_offset
+from forestkit.boosting._rules import BOOSTING_RULES
+from forestkit.boosting._splitting import Split, last_split, units_of
+from forestkit.boosting._training import Data, Earlier, Training
 from forestkit.losses import Loss
 from forestkit.losses._links import INVERSE_LINKS
-from forestkit.tree import DecisionTreeRegressor, Tree
-from forestkit.tree._limits import (
-    ENSEMBLE_RULES,
-    LIMIT_RULES,
-    interaction_groups,
-    limits_of,
-    row_count,
-)
+from forestkit.losses._ranking import query_numbers
+from forestkit.tree import DecisionTreeRegressor
 from forestkit.tree._model import TreeModel, key_of, normalised
-from forestkit.tree._progress import Progress
 
 _VALUES_PER_THREAD = 5_000
+_SCORED_TRAINING_ROWS = 2_000
 
 
 class Booster(TreeModel):
-    _rules: ClassVar[Rules] = {
-        **LIMIT_RULES,
-        **ENSEMBLE_RULES,
-        "learning_rate": [POSITIVE],
-        "subsample": [between(0, 1, "(]")],
-        "l2_regularization": [NON_NEGATIVE, one_of("auto")],
-        "max_bins": [NONE, integer(2)],
-        "early_stopping": [BOOLEAN],
-        "validation_fraction": [share("()"), integer(1)],
-        "n_iter_no_change": [integer(1)],
-        "tol": [NON_NEGATIVE],
-        "target_statistics": [BOOLEAN],
-        "max_category_pairs": [integer(0)],
-        "verbose": [BOOLEAN, integer(0)],
-    }
+    _rules = BOOSTING_RULES
     _task: ClassVar[str]
-    n_estimators_: int
     loss: str | Loss
-    n_estimators: int
-    learning_rate: float
-    subsample: float
-    l2_regularization: float | str
-    max_bins: int | None
-    early_stopping: bool
-    validation_fraction: float
-    n_iter_no_change: int
-    tol: float
-    min_samples_leaf: float
-    target_statistics: bool
-    max_category_pairs: int
+    n_estimators: Any
+    offset_column: int | str | None
+    validation_splitter: Any
+    vector_leaves: bool
+    warm_start: bool
+    _had_vector_leaves: bool
     random_state: RandomState
+    loss_: Loss
+    n_estimators_: int
+    n_trees_per_iteration_: int
+    _baselines: Floats
+    _choices: dict[str, Any]
 
     def fit(
         self,
         X: ArrayLike,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
+        *,
+        offset: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        X_val: ArrayLike | None = None,
+        y_val: ArrayLike | None = None,
+        sample_weight_val: ArrayLike | None = None,
+        offset_val: ArrayLike | None = None,
         **columns: ArrayLike,
     ) -> Self:
-        """Grow the trees. `columns` are the extra per-row arrays that the plugins declare."""
+        """Grow the trees.
+
+        `offset` adds to the raw scores, and `groups` stay whole in the inner validation split.
+        `columns` are the extra per-row arrays that the plugins declare. `X_val`, `y_val` and the
+        `_val` twin of each per-row argument take the place of the inner split.
+        """
         with self._fitting(X, y) as progress:
-            self.loss_ = self._checked_loss()
-            features = self._learn_features(X)
-            (target,) = check_target(self, y, len(features), multi_output=False)
-            target, weight = self._read_target(target, check_weights(sample_weight, len(features)))
-            work = len(features) * features.n_features * self.loss_.n_outputs(target)
+            earlier = self._earlier_fit()
+            given: dict[str, Any] = {"sample_weight": sample_weight, "offset": offset} | columns
+            twins = {name: given.pop(f"{name}_val", None) for name in self._plugin_columns()}
+            twins |= {"sample_weight": sample_weight_val, "offset": offset_val}
+            table = self._begin(X, earlier)
+            self._needs_offset = offset is not None and "offset" not in self._plugin_columns()
+            data = Data(X, table, self._read_rows(table, y, given, "", earlier is None))
+            held = self._read_validation(X_val, y_val, twins)
+            booster, splits, sample = self._choose(data, groups, held is not None, earlier)
+            work = len(table) * table.n_features * self.loss_.n_outputs(data.rows.y)
             with Team(min(thread_count(self.n_jobs), 1 + work // _VALUES_PER_THREAD)) as team:
-                self._boost(
-                    features,
-                    target,
-                    weight,
-                    check_columns(columns, self._columns(), len(features)),
-                    team,
-                    progress,
-                )
+                training = Training(booster, data, splits, earlier, team)
+                for model, split in enumerate(splits):
+                    if split is not None:
+                        training.watch("validation_score_", model, split.held)
+                if held is not None:
+                    training.watch_apart("validation_score_", held)
+                if sample is not None:
+                    training.watch("train_score_", 0, sample)
+                training.run(progress)
+            vars(self).update(training.fitted())
         return self
+
+    def predict_raw(self, X: ArrayLike, offset: ArrayLike | None = None) -> Floats:
+        """Return the scores before the loss's link, with a column for each if there are several."""
+        return self._raw(X, offset).T
+
+    def staged_predict_raw(self, X: ArrayLike, offset: ArrayLike | None = None) -> Iterator[Floats]:
+        """Yield `predict_raw` after each round."""
+        return (raw.T for raw in self._staged_raw(X, offset))
 
     @property
     def feature_importances_(self) -> Floats:
-        """Each feature's share of the gain of all splits."""
+        """Each column's share of the gain of all splits."""
         gains = (tree.feature_gains() for tree in self._fitted_ensemble().trees)
         return normalised(self._schema.by_column(sum(gains, np.zeros(self._schema.n_features))))
 
@@ -119,128 +116,174 @@ class Booster(TreeModel):
         schema = dataclasses.replace(self._schema, labels=None)
         for i, tree in enumerate(self._ensemble.trees):
             member = members[i] = DecisionTreeRegressor(criterion=self.criterion)
-            member.n_features_in_, member.n_outputs_, member._schema = (
-                self.n_features_in_,
-                1,
-                schema,
-            )
+            member.n_features_in_, member.n_outputs_ = self.n_features_in_, 1
+            member._schema = schema
             member._adopt([tree])
         return members.reshape(self.n_estimators_, self.n_trees_per_iteration_)
 
-    def _read_target(self, y: Array, weight: Floats | None) -> tuple[Array, Floats | None]:
-        return y, weight
-
-    def _columns(self) -> tuple[str, ...]:
+    def _plugin_columns(self) -> tuple[str, ...]:
         return (*super()._columns(), *losses.get(self.loss).columns)
 
-    def _strata(self, y: Array) -> Array:
-        return np.zeros(len(y), np.int8)
+    def _columns(self) -> tuple[str, ...]:
+        return tuple(name + end for name in self._plugin_columns() for end in ("", "_val"))
 
-    def _checked_loss(self) -> Loss:
+    def _earlier_fit(self) -> Earlier | None:
+        if not (self.warm_start and hasattr(self, "_ensemble")):
+            return None
+        if self.n_estimators != "auto" and self.n_estimators < self.n_estimators_:
+            raise ValueError(
+                f"n_estimators is {self.n_estimators}, but warm_start keeps {self.n_estimators_}."
+            )
+        return Earlier(self._ensemble.trees, self._baselines, self.n_estimators_)
+
+    def _begin(self, X: Any, earlier: Earlier | None) -> Table:
+        """Settle the loss, the columns and the key, unless an earlier fit has."""
         loss = clone(losses.get(self.loss))
         check_task(loss, f"loss {self.loss!r}", self._task, type(self).__name__)
         if loss.link not in INVERSE_LINKS:
             raise ValueError(f"The link of the loss {loss!r} must be one of {list(INVERSE_LINKS)}.")
-        return loss
+        if earlier is not None:
+            if repr(loss) != self._loss_as_given:
+                raise ValueError(f"warm_start needs the earlier fit's loss, {self._loss_as_given}.")
+            return read_features(self, self._schema, X, as_table=True)  # type: ignore[return-value]
+        self.loss_, self._key = loss, key_of(self.random_state)
+        self._loss_as_given: str = repr(loss)
+        table = self._learn_features(X)
+        self._offset_column = self._find_offset_column()
+        return table
 
-    def _penalty(self, weight: Floats | None) -> float:
-        if not isinstance(self.l2_regularization, str):
-            return self.l2_regularization
-        # Weights that sum to one would be swamped by a penalty of one.
-        return 1.0 if weight is None else min(1.0, float(weight.sum() / np.count_nonzero(weight)))
+    def _find_offset_column(self) -> int | None:
+        named, labels = self.offset_column, self._schema.labels or []
+        if named is None:
+            return None
+        column = named if isinstance(named, Integral) else [*labels, named].index(named)
+        if column >= (self.n_features_in_ if isinstance(named, Integral) else len(labels)):
+            raise ValueError(f"offset_column is {named!r}, which is not a column of X.")
+        if column in self._schema.kinds:
+            raise ValueError(f"offset_column must hold numbers, not {self._schema.kinds[column]}.")
+        return int(column)
 
-    def _criterion_and_step(self) -> tuple[Criterion, Newton]:
-        criterion = clone(criteria.get(self.criterion))
-        check_task(
-            criterion,
-            f"criterion {self.criterion!r}",
-            "regression",
-            "boosting, whose trees fit residuals",
+    def _read_rows(
+        self, table: Table, y: Any, given: dict[str, Any], suffix: str, is_first: bool
+    ) -> Rows:
+        weight = check_weights(given.pop("sample_weight"), len(table))
+        target = check_target(self, y, len(table), multi_output=self._task != "ranking")
+        target, weight = self._read_target(target, weight, is_first)
+        needed, n_outputs = self._plugin_columns(), self.loss_.n_outputs(target)
+        if not is_first:
+            n_outputs = self._n_outputs
+        self._n_outputs: int = n_outputs
+        # A plugin that has a column of that name applies it in its own way.
+        offset = None if "offset" in needed else given.pop("offset")
+        named = check_columns(
+            {name + suffix: column for name, column in given.items()},
+            [name + suffix for name in needed],
+            len(table),
         )
-        if not isinstance(criterion, Newton):
-            return criterion, Newton(self.l2_regularization_)
-        if criterion.l2_regularization is None:
-            criterion.l2_regularization = self.l2_regularization_
-        return criterion, criterion
+        columns = {name: named[name + suffix] for name in needed}
+        return Rows(target, weight, self._offset(table, offset, "offset" + suffix), columns)
 
-    def _boost(
-        self,
-        X: Table,
-        y: Array,
-        weight: Floats | None,
-        columns: Columns,
-        team: Team,
-        progress: Progress,
-    ) -> None:
-        n_rows, key = len(X), key_of(self.random_state)
-        bin_key, validation_key, sample_key, tree_key = (grow.derive_key(key, i) for i in range(4))
-        self.l2_regularization_ = self._penalty(weight)
-        criterion, step = self._criterion_and_step()
-        stopping = None
-        if self.early_stopping:
-            # Held-out rows stay where they are, without weight, and ride along with the others.
-            rows = validation_rows(
-                validation_key, self.validation_fraction, self._strata(y), weight
+    def _read_target(
+        self, y: Array, weight: Floats | None, is_first: bool
+    ) -> tuple[Array, Floats | None]:
+        if not is_first and len(y) != self.n_outputs_:
+            raise ValueError(f"y has {len(y)} columns here, and {self.n_outputs_} in the fit.")
+        self.n_outputs_: int = len(y)
+        return in_loss_shape(y), weight
+
+    def _as_given(self, y: Array) -> Array:
+        return y.T
+
+    def _strata(self, y: Array) -> Array | None:
+        return None
+
+    def _read_validation(self, X: Any, y: Any, twins: dict[str, Any]) -> Data | None:
+        if X is None:
+            if lone := [name for name, a in (twins | {"y": y}).items() if a is not None]:
+                raise ValueError(f"{lone[0]}_val needs X_val.")
+            return None
+        if self.validation_splitter is not None:
+            raise ValueError("Pass X_val or validation_splitter, not both.")
+        try:
+            table: Any = read_features(self, self._schema, X, as_table=True)
+            return Data(X, table, self._read_rows(table, y, twins, "_val", False))
+        except ValueError as error:
+            raise ValueError(f"In X_val, y_val and their like: {error}") from error
+
+    def _choose(
+        self, data: Data, groups: Any, has_val: bool, earlier: Earlier | None
+    ) -> tuple[Any, list[Split] | list[None], Integers | None]:
+        """A copy with "auto" settled, each model's split, and the rows of the training curve."""
+        rows, key = data.rows, grow.derive_key(self._key, 1)
+        active = np.ones(rows.count, bool) if rows.weight is None else rows.weight > 0
+        queries = query_numbers(rows.columns["group"]) if "group" in rows.columns else None
+        whole = queries
+        if groups is not None:
+            whole = query_numbers(
+                check_columns({"groups": groups}, ["groups"], rows.count)["groups"]
             )
-            held_weight = None if weight is None else weight[rows]
-            weight = np.ones(n_rows) if weight is None else weight.copy()
-            weight[rows] = 0
-        active = None if weight is None or weight.all() else weight > 0
-        gradients = Gradients(self.loss_, y, weight, columns)
-        source = self._code(X, gradients, active, bin_key, team)
-        limits = limits_of(self, n_rows, origins=self._schema.origins[source.columns])
-        if limits.monotone is not None and gradients.n_outputs > 1:
-            raise ValueError("monotonic_cst needs a single output, or two classes.")
-        if self.early_stopping:
-            stopping = EarlyStopping(gradients, rows, held_weight, self.n_iter_no_change, self.tol)
-        rounds = Rounds(source, gradients, criterion, step, limits, self.learning_rate, team)
-
-        trees: list[Tree] = []
-        self.n_trees_per_iteration_ = gradients.n_outputs
-
-        def fitted() -> dict[str, Any]:
-            n_rounds = stopping.best_round if stopping else len(trees) // gradients.n_outputs
-            kept = trees[: n_rounds * gradients.n_outputs]
-            return {
-                "n_estimators_": n_rounds,
-                "validation_score_": -np.array(stopping.losses if stopping else []),
-                "_ensemble": predict.Ensemble(kept, gradients.baseline, source.n_columns),
-            }
-
-        progress.start(self.n_estimators)
-        for i in range(self.n_estimators):
-            step_context = progress.begin_step("round")
-            sample = subsample(grow.derive_key(sample_key, i), self.subsample, n_rows, active)
-            trees += rounds.run(grow.derive_key(tree_key, i), sample)
-            is_over = stopping and stopping.is_over()
-            if progress.end_step(step_context, fitted) or is_over:
-                break
-        vars(self).update(fitted())
-
-    def _code(
-        self, X: Table, gradients: Gradients, active: Array | None, key: int, team: Team
-    ) -> "grow.Source":
-        """The columns, and after them any target statistics, which the schema gets to keep."""
-        binning = None
-        if self.max_bins is not None:
-            rows = rows_for_bins(key, len(X), active)
-            binning = Binning(min(self.max_bins, len(X)), rows, gradients.weight)
-        summarised = many_levelled(self._schema) if self.target_statistics else []
-        sets = {i: v for i, v in self._schema.categories.items() if i not in summarised}
-        parts: list[Any] = code_features(X, sets, binning, team)
-        if summarised:
-            groups, lookups = interaction_groups(self), []
-            gradients.update(team, team.size)
-            for lookup, values in TargetStatistics(self._schema, X, gradients, key).features(
-                self.max_category_pairs,
-                lambda a, b: groups is None or groups[:, [a]].multiply(groups[:, [b]]).nnz > 0,
+            if (
+                queries is not None
+                and len(set(zip(queries, whole, strict=True))) > queries.max() + 1
             ):
-                lookups.append(lookup)
-                parts += code_features(ArrayTable(values), {}, binning, team)
-            self._schema = dataclasses.replace(self._schema, lookups=tuple(lookups))
-        return grow.Source(parts, row_count(self.min_samples_leaf, len(X)))
+                raise ValueError("groups must not part a query.")
+        n_rows, is_own = int(active.sum()), has_val or self.validation_splitter is not None
+        strata = self._strata(rows.y)
+        kinds = [a[active] for a in (whole, strata) if a is not None]
+        n_kinds = np.count_nonzero(np.bincount(kinds[0])) if kinds else 1
+        n_spare = n_rows - n_kinds if whole is None else n_kinds - 1
+        choices = choose(self, Problem(n_rows, self._n_outputs, rows.weight, n_spare, is_own))
+        if earlier is not None:
+            automatic = [name for name in choices if getattr(self, name, "auto") == "auto"]
+            choices |= {name: self._choices[name] for name in automatic}
+            if self.vector_leaves != self._had_vector_leaves:
+                raise ValueError("warm_start needs the earlier fit's vector_leaves.")
+        self._choices, self._had_vector_leaves = choices, self.vector_leaves
+        vars(self).update({f"{name}_": value for name, value in choices.items()})
+        booster = copy.copy(self)
+        vars(booster).update(choices)
 
-    def _raw(self, X: ArrayLike) -> Floats:
+        splits: list[Split] | list[None] = [None]
+        if self.validation_splitter is not None:
+            y = self._as_given(rows.y)
+            splits = [last_split(self.validation_splitter, data.given, y, active, groups, queries)]
+        elif choices["early_stopping"] and not has_val:
+            units, n_models = units_of(key, active, strata, whole), choices["n_models"]
+            size = choices["validation_fraction"]
+            splits = units.folds(n_models) if n_models > 1 else [units.holdout(size)]
+        if splits[0] is None and not has_val:
+            return booster, splits, None
+        trained = active if splits[0] is None else splits[0].trained
+        numbers = np.arange(rows.count) if queries is None else queries
+        drawn = grow.draw_rows(key, min(1, _SCORED_TRAINING_ROWS / trained.sum()), rows.count)
+        drawn[numbers[trained.argmax()]] = True
+        return booster, splits, np.flatnonzero(drawn[numbers] & trained)
+
+    def _offset(self, features: Table | Array, offset: Any, name: str = "offset") -> Floats | None:
+        """The given offset plus that in X, with a row for each output or one for all."""
+        if offset is None and self._needs_offset:
+            raise ValueError(
+                f"The fit had an offset, so this needs {name} too. To have scorers and "
+                "cross-validation pass it, make it a column of X and name that in offset_column."
+            )
+        if offset is not None:
+            offset = check_offset(offset, len(features), self._n_outputs, name)
+        if self._offset_column is None:
+            return offset
+        table = features if isinstance(features, Table) else ArrayTable(features)
+        column = table.read(slice(None), slice(self._offset_column, self._offset_column + 1))
+        column = check_offset(column, len(table), 1, "offset_column")
+        return column if offset is None else column + offset
+
+    def _raw(self, X: ArrayLike, offset: ArrayLike | None) -> Floats:
         """In the shape that losses take."""
-        scores = self._scores(X)
-        return scores.ravel() if self.n_trees_per_iteration_ == 1 else scores.T
+        features = self._read_features(X)
+        shift = self._offset(features, offset)
+        raw = self._scores_of(features).T
+        return in_loss_shape(raw if shift is None else raw + shift)
+
+    def _staged_raw(self, X: ArrayLike, offset: ArrayLike | None) -> Iterator[Floats]:
+        features = self._read_features(X)
+        shift = self._offset(features, offset)
+        for scores in self._staged_sums_of(features, self.n_trees_per_iteration_):
+            yield in_loss_shape(scores.T if shift is None else scores.T + shift)

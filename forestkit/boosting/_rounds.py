@@ -1,4 +1,4 @@
-"""One round of boosting: a tree for each output, grown on the loss's gradients."""
+"""One round of boosting: a tree for each output, or one for all, grown on the loss's gradients."""
 
 import math
 import threading
@@ -15,12 +15,24 @@ from forestkit._plugin import PluginError, overrides
 from forestkit._typing import Array, Floats
 from forestkit.boosting._gradients import Gradients
 from forestkit.boosting._line_search import search_leaves
+from forestkit.boosting._ordered import OrderedGradients
 from forestkit.criteria import Criterion, LocalCriterion, Newton, OrderedCriterion
 from forestkit.tree import Tree
 from forestkit.tree._statistics import row_bucketer, statistics_of
 
 # Threads that grow a tree each queue for the GIL between trees, which takes about this long.
 _QUEUEING_NANOSECONDS = 30_000
+
+Guide = tuple[Floats, Floats, list[float]]
+"""The descent and curvature that choose a tree's splits, and their mean magnitudes."""
+
+
+def uses_histograms(source: "grow.Source", criterion: Criterion) -> bool:
+    return (
+        not isinstance(criterion, OrderedCriterion | LocalCriterion)
+        and not overrides(criterion, Criterion, "statistics")
+        and source.fits_bytes
+    )
 
 
 class Rounds:
@@ -35,28 +47,27 @@ class Rounds:
         limits: Limits,
         learning_rate: float,
         team: Team,
+        vector_leaves: bool = False,
+        ordered: OrderedGradients | None = None,
+        plan: "grow.Plan | None" = None,
     ) -> None:
+        """`plan` may be that of other rounds on the same source, with a team of the same size."""
         self.gradients, self.limits, self.learning_rate = gradients, limits, learning_rate
-        self.source = source
+        self.source, self.ordered, self.plan = source, ordered, plan
+        self.n_trees = 1 if vector_leaves else gradients.n_outputs
         self.scorer, self.step = grow.Scorer(criterion), grow.Scorer(step)
         self.needs_curvature = not (criterion is step and step.l2_regularization)
         self.steppers: dict[int, grow.Stepper] = {}
         self.team, self.solo = team, Team(1)
-        self.plan: grow.Plan | None = None
         # A line search reads the other outputs' scores, so then their trees grow in order.
-        self.tree_each = gradients.n_outputs > 1 and not gradients.fits_leaves
-        if (
-            not isinstance(criterion, OrderedCriterion | LocalCriterion)
-            and not overrides(criterion, Criterion, "statistics")
-            and source.fits_bytes
-            and not limits.is_wide
-        ):
+        self.tree_each = self.n_trees > 1 and team.size > 1 and not gradients.fits_leaves
+        if plan is None and uses_histograms(source, criterion) and not limits.is_wide:
             self._plan_histograms()
         self.n_row_tasks = self.plan.n_workers if self.plan and self.plan.by_rows else 1
 
     def _plan_histograms(self) -> None:
         """Threads either share each tree, or take a tree each."""
-        n_trees, n_threads = self.gradients.n_outputs, self.team.size
+        n_trees, n_threads = self.n_trees, self.team.size
         alone, shared = (share_histograms(self.source, self.limits, n) for n in (1, n_threads))
         one_each = math.ceil(n_trees / n_threads) * (alone.nanoseconds + _QUEUEING_NANOSECONDS)
         self.tree_each &= one_each < n_trees * shared.nanoseconds
@@ -65,39 +76,58 @@ class Rounds:
 
     def run(self, key: int, active: Array | None) -> list[Tree]:
         """Grow on the active rows, or on all for None, and update every row's raw scores."""
+        self.update()
+        return self.grow(key, active)
+
+    def update(self) -> None:
         self.gradients.update(self.team, self.team.size if self.tree_each else self.n_row_tasks)
-        grown: list[Any] = [None] * self.gradients.n_outputs
+        if self.ordered:
+            self.ordered.update(self.team)
 
-        def grow_tree(output: int) -> None:
-            grown[output] = self._grow(output, grow.derive_key(key, output), active)
+    def grow(self, key: int, active: Array | None) -> list[Tree]:
+        def grow_tree(output: int) -> Tree:
+            return self._grow(output, grow.derive_key(key, output), active)
 
-        (self.team if self.tree_each else self.solo).each(grow_tree, len(grown))
-        return grown
+        return (self.team if self.tree_each else self.solo).map(grow_tree, range(self.n_trees))
 
     def _grow(self, output: int, key: int, active: Array | None) -> Tree:
         gradients = self.gradients
-        descent, curvature = gradients.descent[output], gradients.curvature[output]
-        stepper = self._loaded_stepper(descent, curvature, gradients.magnitudes[output])
+        arrays = gradients.descent, gradients.curvature, gradients.raw
+        stepper = self._loaded_stepper(self._guide(output, key))
         search = partial(search_leaves, gradients, output, stepper, self.team)
         fit_leaves = search if gradients.fits_leaves else None
-        result = stepper.add_tree(
-            key, active, descent, curvature, gradients.raw[output], fit_leaves
-        )
-        if result is None:
+        result = stepper.add_tree(key, active, *(a[output] for a in arrays), fit_leaves)
+        others = range(self.n_trees, gradients.n_outputs) if result else ()
+        more = [stepper.add_output(*(a[other] for a in arrays)) for other in others]
+        if result is None or any(values is None for values in more):
             author = gradients.loss if fit_leaves else self.step.criterion
             raise PluginError(f"{author!r} must give each leaf one finite value.")
-        draft, weights, values = result
-        splits, gains, counts, levels, *_ = draft
-        n_features = self.source.n_columns
-        return Tree(
-            n_features, (1,), splits, gains, counts, weights, values[:, None], levels=levels
-        )
+        (splits, gains, counts, levels, *_), weights, values = result
+        values = np.array([values, *more]).T.copy() if more else values[:, np.newaxis]
+        if self.ordered:
+            for each in (output, *others):
+                self.ordered.follow(each, stepper.builder.leaf_of_row, len(values))
+        if more:
+            weights = counts.astype(np.float64)
+        widths, n_features = values.shape[1:], self.source.n_columns
+        return Tree(n_features, widths, splits, gains, counts, weights, values, levels=levels)
 
-    def _loaded_stepper(
-        self, descent: Floats, curvature: Floats, magnitudes: list[float]
-    ) -> "grow.Stepper":
+    def _guide(self, output: int, key: int) -> Guide:
+        """For vector leaves, a random sum of the outputs' gradients stands in for them all."""
+        origin = self.ordered or self.gradients
+        if self.n_trees == self.gradients.n_outputs:
+            return origin.descent[output], origin.curvature[output], origin.magnitudes[output]
+        chosen = np.flatnonzero(grow.draw_rows(key, SHARE[0], len(origin.descent)))
+        chosen = chosen if 0 < len(chosen) < len(origin.descent) else [key % len(origin.descent)]
+        descent, curvature = (
+            each[chosen].sum(axis=0) for each in (origin.descent, origin.curvature)
+        )
+        return descent, curvature, np.sum([origin.magnitudes[k] for k in chosen], axis=0).tolist()
+
+    def _loaded_stepper(self, guide: Guide) -> "grow.Stepper":
         """The calling thread's own, ready for the next tree."""
-        weight, thread = self.gradients.weight, threading.get_ident()
+        descent, curvature, magnitudes = guide
+        weight, thread = self.gradients.weight, self.tree_each and threading.get_ident()
         arguments: tuple[Any, ...] = (descent, curvature, *magnitudes)
         if self.plan is None:
             # The Newton response, with a floor under the curvature so that no row drops out.
@@ -105,7 +135,8 @@ class Rounds:
             criterion = self.scorer.criterion
             columns = {name: self.gradients.columns[name] for name in criterion.columns}
             statistics = statistics_of(criterion, (descent / floored)[np.newaxis], weight, columns)
-            arguments = statistics, floored if weight is None else floored * weight
+            row_weight = floored if weight is None else floored * weight
+            arguments = statistics, row_weight, self.limits.min_curvature
         if thread not in self.steppers:
             bucketer = (
                 row_bucketer(self.source, self.scorer, self.limits, arguments[0])
@@ -121,3 +152,6 @@ class Rounds:
         stepper: Any = self.steppers[thread]
         stepper.builder.bucketer.load(*arguments)
         return stepper
+
+
+SHARE = [0.5]

@@ -1,11 +1,14 @@
-"""Which rows a booster bins, trains and validates on. A row's position decides its draw."""
+"""Which rows a booster bins and trains on. A row's position decides its draw."""
 
 import numpy as np
 
 from forestkit._engine import grow
-from forestkit._typing import Array, Floats, Integers
+from forestkit._typing import Array, Integers
+from forestkit.boosting._gradients import Gradients
 
 _BINNED_ROWS = 1 << 17
+_STEEP_SHARE = 2 / 3
+_ROWS_FOR_CUTOFF = 2000
 
 
 def rows_for_bins(key: int, n_rows: int, active: Array | None) -> Integers | slice:
@@ -18,21 +21,33 @@ def subsample(key: int, fraction: float, n_rows: int, active: Array | None) -> A
     """Mark about this fraction of the active rows, and at least one. None stands for all rows."""
     if fraction == 1:
         return active
-    draws = grow.uniform(key, n_rows)
+    return _within(grow.draw_rows(key, fraction, n_rows), active, key)
+
+
+def sample_by_gradient(
+    key: int, fraction: float, gradients: Gradients, active: Array | None
+) -> Array | None:
+    """GOSS: the steepest rows, and a draw of the rest, whose gradients grow to make up for it."""
+    if fraction == 1:
+        return active
+    descent, steep = gradients.descent, fraction * _STEEP_SHARE
+    sizes = descent[0] if len(descent) == 1 else np.abs(descent).sum(axis=0)
+    some = slice(None, None, len(sizes) // _ROWS_FOR_CUTOFF | 1)
+    seen = np.abs(sizes[some] if active is None else sizes[some][active[some]])
+    place = min(int(len(seen) * (1 - steep)), len(seen) - 1)
+    cutoff = np.partition(seen, place)[place] if len(seen) else np.inf
+    # Ties at the cutoff leave fewer steep rows, and more to draw.
+    steep = np.count_nonzero(seen > cutoff) / max(len(seen), 1)
+    chance = (fraction - steep) / (1 - steep)
+    sample = grow.draw_rows(key, chance, len(sizes))
+    grow.favour_steep_rows(sample, sizes, cutoff, 1 / chance, descent, gradients.curvature)
+    return _within(sample, active, key)
+
+
+def _within(sample: Array, active: Array | None, key: int) -> Array:
     if active is not None:
-        draws[~active] = 1
-    return draws <= max(fraction * (1 - 2**-53), draws.min())
-
-
-def validation_rows(key: int, size: float, strata: Array, weight: Floats | None) -> Integers:
-    """A share, or a number, of the rows that have weight. Each stratum keeps one for training."""
-    rows = np.arange(len(strata)) if weight is None else np.flatnonzero(weight)
-    rows = rows[np.lexsort((grow.uniform(key, len(strata))[rows], strata[rows]))]
-    spare = rows[1:][strata[rows[1:]] == strata[rows[:-1]]]
-    count = int(size) if size >= 1 else int(np.ceil(size * len(rows)))
-    if count > len(spare):
-        raise ValueError(
-            f"validation_fraction asks for {count} rows, and only {len(spare)} of the "
-            f"{len(rows)} samples can be spared."
-        )
-    return np.sort(spare[np.linspace(0, len(spare), count, endpoint=False).astype(np.intp)])
+        sample &= active
+    if not sample.any():
+        rows = range(len(sample)) if active is None else np.flatnonzero(active)
+        sample[rows[key % len(rows)]] = True
+    return sample

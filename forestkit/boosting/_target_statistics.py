@@ -15,6 +15,7 @@ from forestkit._data.schema import Lookup, Schema
 from forestkit._data.table import Table
 from forestkit._typing import Array, Floats, Integers
 from forestkit.boosting._gradients import Gradients
+from forestkit.boosting._splitting import shuffled
 
 FEW_LEVELS = 32
 """As in the engine, which splits on the best set of so many."""
@@ -28,16 +29,12 @@ _MIN_EVIDENCE = 4
 Pair = tuple[int, int]
 
 
-def many_levelled(schema: Schema) -> list[int]:
-    return [column for column, values in schema.categories.items() if len(values) > FEW_LEVELS]
-
-
 class TargetStatistics:
     """`gradients` must have been updated at the baseline."""
 
     def __init__(self, schema: Schema, table: Table, gradients: Gradients, key: int) -> None:
         self.schema, self.table, self.gradients = schema, table, gradients
-        self.order = np.random.RandomState(key % 2**32).permutation(len(table))
+        self.order = shuffled(key, len(table))
         if gradients.weight is not None:
             self.order = self.order[gradients.weight[self.order] > 0]
         heaviest = np.argsort([-curvature for _, curvature in gradients.magnitudes], kind="stable")
@@ -45,10 +42,10 @@ class TargetStatistics:
         self._codes: dict[int, Integers] = {}
 
     def features(
-        self, max_pairs: int, may_meet: Callable[[int, int], bool]
+        self, summarised: list[int], max_pairs: int, may_meet: Callable[[int, int], bool]
     ) -> Iterator[tuple[Lookup, Array]]:
         """Each lookup, with the values that the table's rows train on."""
-        singles = [(column, column) for column in many_levelled(self.schema)]
+        singles = [(column, column) for column in summarised]
         terms = [self._terms(output) for output in self.outputs]
         n_pairs = -(-max_pairs // len(self.outputs))
         for columns in singles + self._useful_pairs(terms[0], n_pairs, may_meet):

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import entr, xlogy
 
 from forestkit._native import isa
-from forestkit._parameters import NON_NEGATIVE, NONE, check_parameters
+from forestkit._parameters import NON_NEGATIVE, NONE, POSITIVE, check_parameters
 from forestkit._typing import Array, Floats
 from forestkit.criteria._contract import (
     ClassificationCriterion,
@@ -108,32 +108,58 @@ class Poisson(Criterion):
 
 
 class Newton(Criterion):
-    """The fall in a second-order model of the loss, under an L2 penalty on leaf values.
+    """The fall in a second-order model of the loss, under penalties on leaf values.
 
     In boosting a row's weight is its curvature, and its weighted target its negative gradient.
 
     Parameters
     ----------
-    l2_regularization : float, default=None
-        None is the booster's own `l2_regularization`, and zero elsewhere.
+    l2_regularization, l1_regularization, max_step : float, default=None
+        None is the booster's own parameter of that name, and no penalty or cap elsewhere.
     """
 
-    def __init__(self, l2_regularization: float | None = None) -> None:
+    def __init__(
+        self,
+        l2_regularization: float | None = None,
+        l1_regularization: float | None = None,
+        max_step: float | None = None,
+    ) -> None:
         self.l2_regularization = l2_regularization
+        self.l1_regularization = l1_regularization
+        self.max_step = max_step
 
     def gain(self, left: Sums, right: Sums) -> Floats:
-        def drop(weight: Floats, total: Floats) -> Floats:
-            return total**2 / (weight + (self.l2_regularization or 0))
+        def drop(nodes: Sums) -> Floats:
+            step, (total, weight) = self._step(nodes), self._penalised(nodes)
+            return step * (2 * total - weight * step)
 
-        before = drop(left.weight + right.weight, left.sums[0] + right.sums[0])
-        return drop(left.weight, left.sums[0]) + drop(right.weight, right.sums[0]) - before
+        return drop(left) + drop(right) - drop(Sums(*map(np.add, left, right)))
 
     def value(self, nodes: Sums) -> Floats:
-        return nodes.sums[0] / (nodes.weight + (self.l2_regularization or 0))
+        return self._step(nodes)
+
+    def _penalised(self, nodes: Sums) -> tuple[Floats, Floats]:
+        total, l1 = nodes.sums[0], self.l1_regularization or 0
+        return total - total.clip(-l1, l1), nodes.weight + (self.l2_regularization or 0)
+
+    def _step(self, nodes: Sums) -> Floats:
+        cap = self.max_step or np.inf
+        return np.divide(*self._penalised(nodes)).clip(-cap, cap)
 
     def kernel(self) -> Kernel:
-        check_parameters(self, {"l2_regularization": [NONE, NON_NEGATIVE]})
-        return Kernel(_kernels.NEWTON, (self.l2_regularization or 0.0,))
+        penalty = [NONE, NON_NEGATIVE]
+        check_parameters(
+            self,
+            {
+                "l2_regularization": penalty,
+                "l1_regularization": penalty,
+                "max_step": [NONE, POSITIVE],
+            },
+        )
+        l2, l1 = self.l2_regularization or 0.0, self.l1_regularization or 0.0
+        if l1 or self.max_step:
+            return Kernel(_kernels.BOUNDED_NEWTON, (l2, l1, self.max_step or np.inf))
+        return Kernel(_kernels.NEWTON, (l2,))
 
 
 class AbsoluteError(OrderedCriterion):

@@ -5,7 +5,7 @@ from cpython.pycapsule cimport PyCapsule_New
 from libc.float cimport DBL_MIN
 from libc.math cimport INFINITY, fabs
 from libc.stdint cimport uint32_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from forestkit._native.maths cimport vector_log
 from forestkit._native.vector cimport (
@@ -116,14 +116,57 @@ cdef int newton_step(const void* parameters, const fk_sums* groups, double* valu
     return mean(groups, 0, (<const double*>parameters)[0], values)
 
 
+cdef inline f64v bounded_step(
+    const double* parameters, f64v weight, f64v total, f64v* drop
+) noexcept nogil:
+    """The parameters are the L2 and L1 penalties, and the cap on the step."""
+    cdef f64v l1 = splat(parameters[1]), cap = splat(parameters[2])
+    total, weight = total - minimum(maximum(total, -l1), l1), weight + parameters[0]
+    cdef f64v step = minimum(maximum(total / maximum(weight, splat(DBL_MIN)), -cap), cap)
+    drop[0] = step * (total + total - weight * step)
+    return step
+
+
+cdef int bounded_gain(
+    const void* parameters, const fk_sums* node, const fk_sums* left, const fk_sums* _right,
+    double* gains,
+) noexcept nogil:
+    cdef double[3] bounds
+    cdef f64v weight = splat(node.weight[0]), total = splat(node.sums[0]), before, first, second
+    cdef const double* weights = left.weight
+    cdef const double* sums = left.sums
+    cdef size_t i, n = left.n
+    memcpy(bounds, parameters, sizeof(bounds))
+    bounded_step(bounds, weight, total, &before)
+    for i from 0 <= i < n by LANES:
+        bounded_step(bounds, load(weights + i), load(sums + i), &first)
+        bounded_step(bounds, weight - load(weights + i), total - load(sums + i), &second)
+        # Two sides that are both capped gain nothing, however that is rounded.
+        store(gains + i, first + second - before * (1 + 1e-12))
+    return 0
+
+
+cdef int bounded_value(
+    const void* parameters, const fk_sums* groups, double* values
+) noexcept nogil:
+    cdef f64v drop
+    cdef size_t i
+    for i from 0 <= i < groups.n by LANES:
+        store(values + i, bounded_step(
+            <const double*>parameters, load(groups.weight + i), load(groups.sums + i), &drop
+        ))
+    return 0
+
+
 cdef size_t SIZE = sizeof(fk_criterion)
-cdef fk_criterion[5] kernels = [
+cdef fk_criterion[6] kernels = [
     fk_criterion(SIZE, FK_IGNORES_RIGHT, variance_gain, last_mean, NULL, NULL, 0),
     fk_criterion(SIZE, FK_IGNORES_RIGHT, variance_gain, newton_step, NULL, NULL, 0),
+    fk_criterion(SIZE, FK_IGNORES_RIGHT, bounded_gain, bounded_value, NULL, NULL, 0),
     fk_criterion(SIZE, 0, entropy_gain, last_mean, NULL, NULL, 0),
     fk_criterion(SIZE, 0, poisson_gain, first_mean, NULL, NULL, 0),
     fk_criterion(SIZE, 0, NULL, NULL, median_gains, describe_median, sizeof(Mass)),
 ]
-VARIANCE, NEWTON, ENTROPY, POISSON, ABSOLUTE_ERROR = [
-    PyCapsule_New(&kernels[i], FK_CRITERION_CAPSULE, NULL) for i in range(5)
+VARIANCE, NEWTON, BOUNDED_NEWTON, ENTROPY, POISSON, ABSOLUTE_ERROR = [
+    PyCapsule_New(&kernels[i], FK_CRITERION_CAPSULE, NULL) for i in range(6)
 ]

@@ -8,7 +8,11 @@ from numpy.typing import ArrayLike
 from forestkit import losses
 from forestkit._plugin import overrides
 from forestkit._typing import Array, Floats
-from forestkit.boosting import GradientBoostingClassifier, GradientBoostingRegressor
+from forestkit.boosting import (
+    GradientBoostingClassifier,
+    GradientBoostingRanker,
+    GradientBoostingRegressor,
+)
 from forestkit.losses import Leaves, Loss, Objective, PointwiseLoss
 from forestkit.losses._contract import checked_gradient, checked_steps, has_line_search
 from forestkit.losses._links import INVERSE_LINKS, PROBABILITY_LINKS
@@ -45,10 +49,6 @@ def check_loss(loss: str | Loss, y: ArrayLike | None = None, **columns: ArrayLik
         for sample in others:
             if _takes_many_classes(plugin, sample.y):
                 _Trial(plugin, sample).run()
-
-
-class _Ranker(GradientBoostingRegressor):
-    _task = "ranking"
 
 
 def _classifies(loss: Loss) -> bool:
@@ -284,7 +284,14 @@ class _Trial:
         """The engine's own checks, on the calls that a booster really makes."""
         kind = GradientBoostingClassifier if _classifies(self.loss) else GradientBoostingRegressor
         if self.loss.task == "ranking":
-            kind = _Ranker
+            kind = GradientBoostingRanker
         X, y, weight, columns = self.sample
-        model = kind(self.loss, n_estimators=3, min_samples_leaf=5, n_jobs=1, random_state=0)
+        model = kind(
+            self.loss,
+            n_estimators=3,
+            early_stopping=False,
+            min_samples_leaf=5,
+            n_jobs=1,
+            random_state=0,
+        )
         model.fit(X, y, weight, **columns)

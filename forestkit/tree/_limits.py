@@ -42,7 +42,7 @@ def limits_of(
         max_leaf_nodes=min(estimator.max_leaf_nodes or n_rows, n_rows),
         min_samples_split=row_count(min_samples_split, n_rows),
         min_samples_leaf=row_count(estimator.min_samples_leaf, n_rows),
-        max_features=_feature_count(estimator.max_features, n_features),
+        max_features=feature_count(estimator.max_features, n_features),
         random_thresholds=random_thresholds,
         monotone=directions,
         interactions=None if groups is None else _interactions(groups),
@@ -54,7 +54,7 @@ def row_count(size: float, n_rows: int) -> int:
     return min(int(size) if isinstance(size, Integral) else math.ceil(size * n_rows), n_rows + 1)
 
 
-def _feature_count(max_features: Any, n_features: int) -> int:
+def feature_count(max_features: Any, n_features: int) -> int:
     count: Any
     if max_features is None:
         return n_features

@@ -21,11 +21,8 @@ from forestkit._data.table import Table
 from forestkit._engine import grow, predict
 from forestkit._parameters import Rules, check_parameters
 from forestkit._typing import Array, Floats, Integers, RandomState
-from forestkit.tree._prediction import Method, run
+from forestkit.tree._prediction import Method, add_tree, leaves_by_tree, run
 from forestkit.tree._progress import Progress, reporting
-
-# So many trees share a reading of the features, and their leaves are held at once.
-_STAGED_TREES = 16
 
 
 def key_of(random_state: RandomState) -> int:
@@ -76,7 +73,7 @@ class TreeModel(BaseEstimator, CallbackSupportMixin):
         """Return scikit-learn's routing, in which `fit` requests the columns that plugins need."""
         routing = super().get_metadata_routing()
         for name in self._columns():
-            if name not in routing.fit.requests:
+            if routing.fit.requests.get(name) is None:
                 routing.fit.add_request(param=name, alias=True)
         return routing
 
@@ -136,23 +133,22 @@ class TreeModel(BaseEstimator, CallbackSupportMixin):
         return run(method, self._ensemble, self._schema, features, self.n_jobs)
 
     def _staged_sums(self, X: Any, trees_per_stage: int) -> Iterator[Floats]:
+        return self._staged_sums_of(self._read_features(X), trees_per_stage)
+
+    def _staged_sums_of(self, features: Table | Array, trees_per_stage: int) -> Iterator[Floats]:
         """The baseline plus the trees so far, after each stage. Each tree is walked once."""
-        features, ensemble = self._read_features(X), self._ensemble
-        total = np.tile(ensemble.baseline, (len(features), 1))
-        size, output = -(-_STAGED_TREES // trees_per_stage) * trees_per_stage, 0
-        for start in range(0, len(ensemble.trees), size):
-            trees = ensemble.trees[start : start + size]
-            some = predict.Ensemble(trees, ensemble.baseline, ensemble.n_features)
-            leaves = run(predict.Ensemble.find_leaves, some, self._schema, features, self.n_jobs)
-            for count, (tree, leaf) in enumerate(zip(trees, leaves.T, strict=True), 1):
-                stop = output + tree.values.shape[1]
-                total[:, output:stop] += tree.values[leaf]
-                output = stop % total.shape[1]
-                if count % trees_per_stage == 0:
-                    yield total.copy()
+        trees, output = self._ensemble.trees, 0
+        total = np.repeat(self._ensemble.baseline[:, np.newaxis], len(features), axis=1)
+        for i, leaves in enumerate(leaves_by_tree(trees, self._schema, features, self.n_jobs)):
+            output = add_tree(total, output, trees[i], leaves)
+            if (i + 1) % trees_per_stage == 0:
+                yield total.T.copy()
 
     def _scores(self, X: ArrayLike) -> Floats:
-        return self._run(predict.Ensemble.predict, X)
+        return self._scores_of(self._read_features(X))
+
+    def _scores_of(self, features: Table | Array) -> Floats:
+        return run(predict.Ensemble.predict, self._ensemble, self._schema, features, self.n_jobs)
 
     def _leaf_ids(self, X: ArrayLike) -> Integers:
         leaves = self._run(predict.Ensemble.find_leaves, X)

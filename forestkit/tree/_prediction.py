@@ -2,7 +2,7 @@
 
 import dataclasses
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -10,7 +10,8 @@ from forestkit._data.schema import Schema
 from forestkit._data.table import ArrayTable, ColumnTable, SparseTable, Table, float_type
 from forestkit._engine import predict
 from forestkit._native.threads import Team, thread_count
-from forestkit._typing import Array, Integers
+from forestkit._typing import Array, Floats, Integers
+from forestkit.tree._tree import Tree
 
 Method = Callable[["predict.Ensemble", Array, int | None], Array]
 """Such as `Ensemble.predict`: from a matrix and `n_jobs` to a result for each row."""
@@ -18,6 +19,8 @@ Method = Callable[["predict.Ensemble", Array, int | None], Array]
 _VALUES_PER_BLOCK = 1_000_000
 _MIN_BLOCK_ROWS = 1000
 _MIN_SPARSE_ROWS = 64
+# So many trees share a reading of the features, and their leaves are held at once.
+_TREES_AT_ONCE = 16
 
 
 def run(
@@ -55,6 +58,30 @@ def run(
     return result
 
 
+def leaves_by_tree(
+    trees: list[Tree], schema: Schema, features: Table | Array, n_jobs: int | None
+) -> Iterator[Integers]:
+    """Each row's leaf, counted from the left, in one tree after another."""
+    for start in range(0, len(trees), _TREES_AT_ONCE):
+        some = trees[start : start + _TREES_AT_ONCE]
+        ensemble = predict.Ensemble(some, np.zeros(some[0].values.shape[1]), schema.n_features)
+        yield from run(predict.Ensemble.find_leaves, ensemble, schema, features, n_jobs).T
+
+
+def add_tree(scores: Floats, output: int, tree: Tree, leaves: Integers) -> int:
+    """Add its values to the rows of `scores` from that output on. Return the next tree's output."""
+    stop = output + tree.values.shape[1]
+    scores[output:stop] += tree.values.T.take(leaves, axis=1)
+    return stop % len(scores)
+
+
+def prepared(schema: Schema, table: Table | Array) -> Table | Array:
+    """Converted once and for all, for rows that many small ensembles are to predict."""
+    if isinstance(table, ArrayTable | ColumnTable):
+        return _dense_reader(table, schema)(slice(None))
+    return table
+
+
 def _dense_reader(table: Table, schema: Schema) -> Callable[[slice], Array]:
     def read(rows: slice) -> Array:
         if not isinstance(table, ColumnTable):
@@ -77,10 +104,11 @@ def _sparse_reader(table: SparseTable, slots: Integers, width: int) -> Callable[
         else:
             own.cells[own.filled] = 0
         entries = slice(starts[0], starts[-1])
-        own.filled = np.repeat(np.arange(height) * width, np.diff(starts))
-        own.filled += slots[matrix.indices[entries]]
+        # Column by column: rows that go down a long branch together read the same cache lines.
+        own.filled = np.repeat(np.arange(height), np.diff(starts))
+        own.filled += slots[matrix.indices[entries]] * np.intp(height)
         own.cells[own.filled] = matrix.data[entries]
-        return own.cells[: height * width].reshape(height, width)
+        return own.cells[: height * width].reshape(width, height).T
 
     return read
 

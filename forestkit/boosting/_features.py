@@ -1,0 +1,69 @@
+"""A booster's features: the columns, and after them any target statistics."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from forestkit._data.coding import Binning, code_features
+from forestkit._data.schema import Lookup, Schema
+from forestkit._data.table import ArrayTable, ColumnTable, Table
+from forestkit._engine import grow
+from forestkit._native.threads import Team
+from forestkit._typing import Array
+from forestkit.boosting._gradients import Gradients
+from forestkit.boosting._sampling import rows_for_bins
+from forestkit.boosting._target_statistics import FEW_LEVELS, TargetStatistics
+from forestkit.tree._limits import interaction_groups, row_count
+
+
+class Features(NamedTuple):
+    schema: Schema
+    source: "grow.Source"
+    as_trained: Table
+    """Under a warm start, the values that old trees are to split the training rows by."""
+
+
+def code_for_boosting(
+    booster: Any, X: Table, gradients: Gradients, key: int, team: Team, is_warm: bool
+) -> Features:
+    """`booster` has its parameters chosen, and `gradients` stand at the baseline."""
+    schema, binning = booster._schema, None
+    if booster.max_bins is not None:
+        active = None if gradients.weight is None else gradients.weight > 0
+        rows = rows_for_bins(key, len(X), active)
+        binning = Binning(min(booster.max_bins, len(X)), rows, gradients.weight)
+    # The nodes of a symmetric tree cannot each order the categories in their own way.
+    most_levels = 2 if booster.grow_policy == "symmetric" else FEW_LEVELS
+    sets = {
+        column: values
+        for column, values in schema.categories.items()
+        if len(values) <= most_levels or not booster.target_statistics
+    }
+    parts: list[Any] = code_features(X, sets, binning, team)
+    lookups: list[Lookup] = []
+    kept: list[Array] = []
+    if summarised := [column for column in schema.categories if column not in sets]:
+        groups = interaction_groups(booster)
+        gradients.update(team, team.size)
+        for lookup, values in TargetStatistics(schema, X, gradients, key).features(
+            summarised,
+            booster.max_category_pairs,
+            lambda a, b: groups is None or groups[:, [a]].multiply(groups[:, [b]]).nnz > 0,
+        ):
+            lookups.append(lookup)
+            parts += code_features(ArrayTable(values), {}, binning, team)
+            kept += list(values.T) if is_warm else []
+    if is_warm and not _are_same(lookups, schema.lookups):
+        raise ValueError("warm_start needs the earlier fit's data, since it has target statistics.")
+    unused = -1 if booster._offset_column is None else booster._offset_column
+    source = grow.Source(parts, row_count(booster.min_samples_leaf, len(X)), unused)
+    if kept and isinstance(X, ColumnTable):
+        X = ColumnTable(X.readers + [values.__getitem__ for values in kept], len(X))
+    return Features(dataclasses.replace(schema, lookups=tuple(lookups)), source, X)
+
+
+def _are_same(new: list[Lookup], old: tuple[Lookup, ...]) -> bool:
+    return len(new) == len(old) and all(
+        all(map(np.array_equal, *pair)) for pair in zip(new, old, strict=True)
+    )
