@@ -165,7 +165,7 @@ cdef fk_criterion[6] kernels = [
     fk_criterion(SIZE, FK_IGNORES_RIGHT, bounded_gain, bounded_value, NULL, NULL, 0),
     fk_criterion(SIZE, 0, entropy_gain, last_mean, NULL, NULL, 0),
     fk_criterion(SIZE, 0, poisson_gain, first_mean, NULL, NULL, 0),
-    fk_criterion(SIZE, 0, NULL, NULL, median_gains, describe_median, sizeof(Mass)),
+    fk_criterion(SIZE, 0, NULL, NULL, median_gains, describe_median, 2 * sizeof(Link)),
 ]
 VARIANCE, NEWTON, BOUNDED_NEWTON, ENTROPY, POISSON, ABSOLUTE_ERROR = [
     PyCapsule_New(&kernels[i], FK_CRITERION_CAPSULE, NULL) for i in range(6)
