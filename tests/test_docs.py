@@ -9,7 +9,8 @@ ROOT = Path(__file__).parents[1]
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/estimators.md", "docs/ensembles.md", "docs/plugins.md"]
+    "page",
+    ["README.md", "docs/estimators.md", "docs/ensembles.md", "docs/forests.md", "docs/plugins.md"],
 )
 def test_examples_hold(page):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)

@@ -59,7 +59,7 @@ def test_scikit_learn_has_the_same_expected_failures(kind):
 def test_parameters_and_defaults_are_scikit_learns(kind):
     module = sklearn.tree if kind in TREES else sklearn.ensemble
     ours, theirs = kind().get_params(), getattr(module, kind.__name__)().get_params()
-    assert ours == theirs | {"categorical_features": None}
+    assert (theirs | {"categorical_features": None}).items() <= ours.items()
 
 
 @each(ESTIMATORS)

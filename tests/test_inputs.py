@@ -188,6 +188,7 @@ def test_bad_rows_to_predict(kind):
 BAD_PARAMETERS = {
     "bootstrap": ["yes"],
     "ccp_alpha": [-1.0, np.nan],
+    "ccp_cv": [1, "five"],
     "categorical_features": ["all", [7]],
     "class_weight": ["even", 3, {1: -1.0}, {1: np.nan}, [{}, {}], {"absent": 1}],
     "criterion": ["gain", None, fk.criteria.Gini],
@@ -204,7 +205,10 @@ BAD_PARAMETERS = {
     "scoring": [3],
     "validation_splitter": [5, "kfold"],
     "vector_leaves": ["yes"],
+    "honest": ["yes"],
+    "honest_fraction": [0, 1.0],
     "interaction_cst": ["all", [[0, 1]], [0], [[-1]]],
+    "keep_targets": ["yes"],
     "l2_regularization": [-1.0, np.inf],
     "learning_rate": [0, np.nan, "fast"],
     "loss": ["gain", None, len],

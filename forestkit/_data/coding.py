@@ -116,7 +116,7 @@ def _empty_columns(n_rows: int, dtypes: list[np.dtype]) -> list[Array]:
     """In one allocation, which NumPy puts on huge pages: deep nodes read all over it."""
     stride = -(-n_rows // 64) * 64
     ends = list(accumulate(stride * dtype.itemsize for dtype in dtypes))
-    memory = np.empty(ends[-1], np.uint8)
+    memory = np.empty(ends[-1] + 3, np.uint8)  # the engine may read any code as a word
     return [
         np.ndarray(n_rows, dtype, memory, end - stride * dtype.itemsize)
         for dtype, end in zip(dtypes, ends, strict=True)

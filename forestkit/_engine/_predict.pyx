@@ -30,6 +30,7 @@ cdef struct Matrix:
     size_t n_rows
     Py_ssize_t row_stride, column_stride
     bint is_double
+    const uint32_t* picked  # the rows to walk, if not the first n_rows
 
 ctypedef fused Leaf:
     uint8_t
@@ -72,6 +73,8 @@ cdef struct Job:
     size_t task_rows
     double* scores
     cnp.npy_intp* leaves  # set instead of scores
+    const uint8_t* bags  # if not NULL: for each tree, a bit for each row that it is to skip
+    size_t bag_bytes, first_bit
 
 
 @cython.final
@@ -146,11 +149,19 @@ cdef class Ensemble:
         """Scores, of shape (n_rows, n_outputs)."""
         return self.run(X, n_jobs, self.n_outputs, cnp.NPY_DOUBLE)
 
+    def sum_unseen(self, X, n_jobs, bags, size_t first_bit):
+        """Undivided scores, to which a tree adds only where its row of `bags` lacks the bit."""
+        if bags.shape[0] != self.n_trees or 8 * bags.shape[1] < first_bit + len(X):
+            raise ValueError("The bags do not match the trees and rows.")
+        return self.run(X, n_jobs, self.n_outputs, cnp.NPY_DOUBLE, bags, first_bit)
+
     def find_leaves(self, X, n_jobs=1):
         """Each row's leaf in each tree, counted from the left: (n_rows, n_trees)."""
         return self.run(X, n_jobs, self.n_trees, cnp.NPY_INTP)
 
-    cdef cnp.ndarray run(self, X, n_jobs, size_t width, int result_type):
+    cdef cnp.ndarray run(
+        self, X, n_jobs, size_t width, int result_type, cnp.ndarray bags=None, size_t first_bit=0
+    ):
         if not self.accepts(X):
             raise ValueError(f"X must be a float matrix with {self.n_features} columns.")
         cdef size_t n_rows = cnp.PyArray_DIM(X, 0), n_threads, n_tasks
@@ -159,10 +170,12 @@ cdef class Ensemble:
         cdef cnp.ndarray result = cnp.PyArray_EMPTY(2, shape, result_type, 0)
         cdef Job job = Job(<void*>self, NULL, NULL, Matrix(
             cnp.PyArray_BYTES(X), n_rows, cnp.PyArray_STRIDE(X, 0), cnp.PyArray_STRIDE(X, 1),
-            cnp.PyArray_TYPE(X) == cnp.NPY_DOUBLE,
-        ), n_rows, NULL, NULL)
+            cnp.PyArray_TYPE(X) == cnp.NPY_DOUBLE, NULL,
+        ), n_rows, NULL, NULL, NULL, 0, first_bit)
         cdef Team team
         cdef Sweep sweep
+        if bags is not None:
+            job.bags, job.bag_bytes = <uint8_t*>cnp.PyArray_DATA(bags), cnp.PyArray_STRIDE(bags, 0)
         if result_type == cnp.NPY_DOUBLE:
             job.scores = <double*>cnp.PyArray_DATA(result)
         else:
@@ -171,7 +184,7 @@ cdef class Ensemble:
             # Over in microseconds: not worth a team, or letting go of the GIL.
             self.run_rows(&job, 0, n_rows)
             return result
-        if job.scores != NULL and self.can_sweep and n_rows >= MIN_SWEPT_ROWS:
+        if job.scores != NULL and bags is None and self.can_sweep and n_rows >= MIN_SWEPT_ROWS:
             if self.sweep is None:
                 sweep = Sweep()
                 sweep.prepare(self.trees, self.views)
@@ -227,6 +240,26 @@ cdef class Ensemble:
                                 leaves[t * X.n_rows + i]
                             )
 
+    cdef void walk_unseen(self, const Job* job, size_t start, size_t stop) noexcept nogil:
+        cdef uint32_t[WALK_LANES] leaves, picked
+        cdef const uint8_t* bag
+        cdef size_t t, row, bit, n, i
+        cdef Matrix X = job.X
+        X.picked = picked
+        for t in range(self.n_trees):
+            bag, row = job.bags + t * job.bag_bytes, start
+            while row < stop:
+                n = 0
+                while row < stop and n < WALK_LANES:
+                    picked[n], bit, row = row, job.first_bit + row, row + 1
+                    n += ~bag[bit // 8] >> bit % 8 & 1
+                X.n_rows = n
+                walk(self.views + t, 1, &X, leaves)
+                for i in range(n):
+                    add_values(
+                        self.views + t, leaves + i, 1, job.scores + picked[i] * self.n_outputs, 0
+                    )
+
     cdef int run_rows(self, const Job* job, size_t start, size_t stop) except -1 nogil:
         # More rows get more use from a tree while it is in the cache, but they need room there too.
         cdef size_t row_bytes = (
@@ -246,13 +279,15 @@ cdef class Ensemble:
             if job.scores != NULL:
                 scores = job.scores + start * self.n_outputs
                 self.begin_scores(scores, n)
-            if job.sweep == NULL:
+            if job.bags != NULL:
+                self.walk_unseen(job, start, start + n)
+            elif job.sweep == NULL:
                 self.walk_rows(job, start, start + n)
             else:
                 (<Sweep>job.sweep).add_trees(
                     self.views, &job.X, start, n, scores, self.n_outputs, scratch
                 )
-            if job.scores != NULL:
+            if job.scores != NULL and job.bags == NULL:
                 self.end_scores(scores, n)
             start += n
         free(scratch)

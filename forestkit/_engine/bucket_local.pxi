@@ -8,7 +8,7 @@ from libc.string cimport memcpy
 
 
 @cython.final
-cdef class LocalBucketer(SumBucketer):
+cdef class LocalBucketer(PanelBucketer):
     cdef object localiser, original_array
 
     def __init__(self, Source source, Scorer scorer, limits, localiser):

@@ -4,6 +4,7 @@ import numpy as np
 
 cimport cython
 from libc.stdint cimport int32_t, uint32_t, uint64_t
+from libc.string cimport memcpy
 
 from forestkit.criteria.kernel cimport FK_PADDING, fk_rows
 
@@ -43,6 +44,17 @@ cdef class OrderedBucketer(RowBucketer):
             self.rank_array = first.argsort(kind="stable").argsort().astype(np.uint32)
             self.ranks = <uint32_t*>address(self.rank_array, np.uint32)
         super().load(statistics, weight, min_weight)
+
+    def describe_groups(self, const uint32_t[::1] rows, const uint32_t[::1] starts):
+        """As `Draft` describes nodes, for groups of rows whose last start is their end."""
+        cdef size_t n_groups = len(starts) - 1, group
+        for group in range(n_groups):
+            # A copy, because gathering reads a little past the end.
+            self.rows, self.n = self.order, starts[group + 1] - starts[group]
+            memcpy(self.order, &rows[starts[group]], 4 * self.n)
+            self.load_node(NULL, group)
+        ids = np.arange(n_groups, dtype=np.int32)
+        return self.describe(<int32_t*>address(ids, np.int32), n_groups)
 
     cdef int load_node(self, Node* _node, size_t node_id) except -1 nogil:
         cdef size_t n_rows = self.source.n_rows, size = self.n_values + 1, output, i, s, row
@@ -114,7 +126,7 @@ cdef class OrderedBucketer(RowBucketer):
 
     cdef int cut_sequence(self, size_t feature, Sorted order, size_t n_moved) except -1 nogil:
         """Offer the cuts between sorted rows, after moving the last few, if any, to the front."""
-        cdef size_t n = self.n, stride = self.views[0].stride, output, i
+        cdef size_t n = self.n, stride = self.views[0].stride, output, stop, i
         cdef double* gains = self.results
         cdef double* more_gains = gains + stride
         cdef double* left_values = gains + 2 * stride
@@ -122,13 +134,17 @@ cdef class OrderedBucketer(RowBucketer):
         cdef bint constrained = self.scan.monotone != NULL
         cdef uint64_t tag = make_tag(feature, 0) | <uint64_t>(n_moved > 0) << MISSING_LEFT_BIT
         cdef const uint32_t* places
-        cdef double weight = 0
+        cdef const uint32_t* keys
+        cdef const double* weights
+        cdef double weight = 0, share = 1.0 / self.n_outputs
         cdef double* cut
         cdef uint64_t* tags
         for output in range(self.n_outputs):
             places = self.places + output * self.source.n_rows
-            for i in range(n):
-                self.order[i] = places[order.rows[i - n_moved if i >= n_moved else n - n_moved + i]]
+            for i in range(n_moved):
+                self.order[i] = places[order.rows[n - n_moved + i]]
+            for i in range(n_moved, n):
+                self.order[i] = places[order.rows[i - n_moved]]
             self.scorer.check(self.scorer.table.cut_gains(
                 self.scorer.parameters, &self.views[output], self.order,
                 more_gains if output else gains,
@@ -136,15 +152,23 @@ cdef class OrderedBucketer(RowBucketer):
             ))
             for i in range(n - 1 if output else 0):
                 gains[i] += more_gains[i]
-        for i in range(n - 1):
-            weight += self.views[self.n_outputs - 1].weight[self.order[i]]
-            if i >= n_moved and order.keys[i - n_moved] != order.keys[i - n_moved + 1]:
-                self.take_slots(1, NULL, &cut, &tags)
-                cut[COUNT * CUT_STRIDE], cut[WEIGHT * CUT_STRIDE] = i + 1, weight
-                cut[CUT_GAIN * CUT_STRIDE] = gains[i] / self.n_outputs
-                cut[LEFT_VALUE * CUT_STRIDE] = left_values[i]
-                cut[RIGHT_VALUE * CUT_STRIDE] = right_values[i]
-                tags[0] = tag + order.keys[i - n_moved]
+        weights = self.views[self.n_outputs - 1].weight
+        for i in range(n_moved):
+            weight += weights[self.order[i]]
+        # A slot for every row, with a count of zero where the key does not change.
+        i = n_moved
+        while i < n - 1:
+            stop = i + self.take_slots(n - 1 - i, NULL, &cut, &tags)
+            while i < stop:
+                weight += weights[self.order[i]]
+                keys = order.keys + i - n_moved
+                cut[COUNT * CUT_STRIDE] = <Py_ssize_t>((i + 1) * (keys[0] != keys[1]))
+                cut[WEIGHT * CUT_STRIDE], cut[CUT_GAIN * CUT_STRIDE] = weight, gains[i] * share
+                if constrained:
+                    cut[LEFT_VALUE * CUT_STRIDE] = left_values[i]
+                    cut[RIGHT_VALUE * CUT_STRIDE] = right_values[i]
+                tags[0] = tag + keys[0]
+                cut, tags, i = cut + 1, tags + 1, i + 1
         return 0
 
     cdef object describe(self, const int32_t* node_ids, size_t n):

@@ -3,16 +3,23 @@
 import numpy as np
 
 from libc.float cimport DBL_MAX, DBL_MIN
-from libc.stdint cimport UINT32_MAX, int32_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport UINT32_MAX, UINT64_MAX, int32_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 cdef enum:
     MAX_ROWS_COMPARED = 96
+    UNPLACED = 0  # the next_code of a node whose threshold is yet to be found
     PYTHON_BATCH = 4096  # splits whose children are searched together, to share calls into Python
 
 # With random thresholds, a feature's rows are bucketed under these keys instead of their codes.
 cdef enum:
     BELOW, ABOVE, ABSENT
+
+# A feature's latest random threshold, where no row was missing.
+cdef struct Drawn:
+    uint64_t search  # the count of searches when it was drawn
+    double threshold
+    uint32_t cut
 
 
 cdef inline size_t count_last(const uint32_t* keys, size_t n, uint32_t key) noexcept nogil:
@@ -38,6 +45,9 @@ cdef class RowBucketer(Bucketer):
     cdef Picker picker
     cdef SparseBuckets sparse_buckets
     cdef Pool states
+    cdef uint32_t* dealt
+    cdef Drawn* drawn
+    cdef uint64_t n_searches
     cdef size_t n_bit_bytes
     cdef bint random_thresholds
     cdef object statistics, weight_array
@@ -74,14 +84,16 @@ cdef class RowBucketer(Bucketer):
         self.n_statistics = statistics.starts[self.n_outputs]
         self.leaf_of_row = <uint32_t*>self.arena.take(4 * source.n_rows)
         self.keys = <uint32_t*>self.arena.take(4 * source.n_rows)
-        self.totals = <double*>self.arena.take(8 * max_width)
+        self.dealt = <uint32_t*>self.arena.take(4 * source.n_features)
+        self.drawn = <Drawn*>self.arena.take(sizeof(Drawn) * source.n_features)
+        self.totals = <double*>self.arena.take(8 * (max_width + 1))
         self.running = <double*>self.arena.take(8 * max_width)
         if source.has_sets:
             self.levels = Levels(source, scorer, max_width + self.n_outputs)
         if source.has_sparse:
             self.picker, self.sparse_buckets = Picker(source, limits), SparseBuckets()
         self.cuts.stride = CUT_STRIDE
-        self.cuts.sums = <double*>self.arena.take(8 * self.cuts.stride * max_width)
+        self.cuts.sums = <double*>self.arena.take(8 * self.cuts.stride * (max_width + 1))
         self.cuts.tags = <uint64_t*>self.arena.take(8 * self.cuts.stride)
 
     def load(self, statistics, weight, double min_weight=0):
@@ -195,6 +207,7 @@ cdef class RowBucketer(Bucketer):
                     memcpy(node.state, nodes[node.parent].state, self.states.block_bytes)
                 else:
                     memset(node.state, 0, self.states.block_bytes)
+                node.next_code = UNPLACED
                 self.feature_draw.begin(nodes, node)
                 self.scan.open(node, &node.best, self.totals, self.width)
                 self.search_features(node)
@@ -202,39 +215,62 @@ cdef class RowBucketer(Bucketer):
 
     cdef int search_features(self, Node* node) except -1 nogil:
         cdef uint8_t* constant = <uint8_t*>node.state
+        cdef size_t wanted = self.feature_draw.max_features, n
         self.sorted_bits = constant + self.n_bit_bytes
-        # Any feature parts two rows alike, so only the one that would win the tie is scored.
-        cdef bint only_one = self.n == 2 and self.scan.monotone == NULL
-        cdef size_t n_dealt = 0
-        cdef Py_ssize_t f, chosen = -1
-        cdef KeyRange span
-        cdef bint skips = self.picker is not None and self.feature_draw.deals_all()
+        self.n_searches += 1
         if self.picker is not None:
             self.picker.mark_absent(constant)
         # As in scikit-learn, constant features count, but the search goes on until one is not.
-        while n_dealt < self.feature_draw.max_features or chosen < 0:
-            if skips:
-                self.feature_draw.skip(constant)
-            f = self.feature_draw.deal()
-            if f < 0:
+        while True:
+            n, wanted = self.feature_draw.deal_useful(wanted, constant, self.dealt), 1
+            if n > 1 and self.n == 2 and self.scan.monotone == NULL:
+                n = self.keep_tie_winner(node, n)
+            if not n or self.search_listed(node, self.dealt, n):
                 break
-            n_dealt += 1
-            if has_bit(constant, f):
-                continue
-            if only_one and chosen >= 0 and draw(node.key, TIE, f) > draw(node.key, TIE, chosen):
-                continue
-            span = self.gather_keys(f)
-            self.count_work(self.n_keys + 16)
-            if span.low == span.high:
+        self.drain(NULL)
+        if self.random_thresholds and node.best.gain >= 0 and not self.scorer.in_numpy:
+            self.place_drawn(node)
+        return 0
+
+    cdef inline size_t keep_tie_winner(self, const Node* node, size_t n) noexcept nogil:
+        """Any feature parts two rows alike, so only the one that would win the tie is scored."""
+        cdef uint64_t least = UINT64_MAX, rank
+        cdef uint32_t winner = self.dealt[0], first = self.rows[0], second = self.rows[1]
+        cdef const Feature* feature
+        cdef bint is_constant
+        cdef size_t i
+        for i in range(n):
+            feature = &self.source.features[self.dealt[i]]
+            if feature.rows == NULL:
+                is_constant = code_at(feature, first) == code_at(feature, second)
+            else:
+                is_constant = search_code(feature, first) == search_code(feature, second)
+            rank = draw(node.key, TIE, self.dealt[i]) | -<uint64_t>is_constant
+            winner ^= (winner ^ self.dealt[i]) & -<uint32_t>(rank < least)
+            least = min(least, rank)
+        self.dealt[0] = winner
+        return 1
+
+    cdef int search_listed(self, Node* node, uint32_t* features, size_t n) except -1 nogil:
+        """Offer these features' cuts, and say whether any of them varies."""
+        cdef uint8_t* constant = <uint8_t*>node.state
+        cdef bint varies = False
+        cdef size_t i, f
+        for i in range(n):
+            f = features[i]
+            if self.search_feature(node, f):
+                varies = True
+            else:
                 constant[f >> 3] |= 1 << (f & 7)
                 self.sorted_bits[f >> 3] &= ~(1 << (f & 7))
-                continue
-            chosen = f
-            if not only_one:
-                self.bucket_feature(node, f, span)
-        if only_one and chosen >= 0:
-            self.bucket_feature(node, chosen, self.gather_keys(chosen))
-        return self.drain(NULL)
+        return varies
+
+    cdef int search_feature(self, const Node* node, size_t f) except -1 nogil:
+        cdef KeyRange span = self.gather_keys(f)
+        self.count_work(self.n_keys + 16)
+        if span.low < span.high:
+            self.bucket_feature(node, f, span)
+        return span.low < span.high
 
     cdef inline int bucket_feature(self, const Node* node, size_t f, KeyRange span) except -1 nogil:
         cdef uint32_t missing_code = self.source.features[f].missing_code, cut
@@ -313,10 +349,21 @@ cdef class RowBucketer(Bucketer):
                 self.append_running(make_tag(f, buckets.cut_codes[rank]), missing)
         return 0
 
+    cdef inline double draw_threshold(
+        self, const Node* node, size_t f, size_t low, size_t high
+    ) noexcept nogil:
+        """Evenly between the values of two codes, or among the edges between two bins."""
+        cdef const double* bounds = self.source.features[f].bounds
+        cdef double share = to_unit_interval(draw(node.key, THRESHOLD, f))
+        if not self.source.exact:
+            return bounds[low + <Py_ssize_t>(share * <Py_ssize_t>(high - low))]
+        cdef double threshold = min(bounds[low] * (1 - share) + bounds[high] * share, DBL_MAX)
+        return threshold if bounds[low] <= threshold < bounds[high] else bounds[low]
+
     cdef uint32_t draw_cut(
         self, const Node* node, size_t f, KeyRange span, double* threshold
     ) noexcept nogil:
-        """Draw a threshold evenly between the node's least and greatest value."""
+        """Draw a threshold within the node's keys, and return the last code at or below it."""
         cdef const Feature* feature = &self.source.features[f]
         cdef uint32_t high = span.high
         cdef size_t i
@@ -324,11 +371,7 @@ cdef class RowBucketer(Bucketer):
             high = span.low
             for i in range(self.n_keys):
                 high = max(high, self.keys[i] if self.keys[i] != feature.missing_code else 0)
-        cdef double least = feature.bounds[span.low], greatest = feature.bounds[high]
-        cdef double share = to_unit_interval(draw(node.key, THRESHOLD, f))
-        threshold[0] = min(least * (1 - share) + greatest * share, DBL_MAX)
-        if not least <= threshold[0] < greatest:
-            threshold[0] = least
+        threshold[0] = self.draw_threshold(node, f, span.low, high)
         if self.n_keys > MAX_ROWS_COMPARED:
             return last_code_within(feature.bounds, span.low, high, threshold[0])
         # The rows' own values are in the cache, where a search would stray among others'.
@@ -344,11 +387,11 @@ cdef class RowBucketer(Bucketer):
     cdef inline Py_ssize_t take_slots(
         self, size_t wanted, const double* missing, double** sums, uint64_t** tags
     ) except -1 nogil:
-        """Hand out the next slots of `cuts`, or as many as are free."""
-        if self.n_cuts == BLOCK:
+        """Hand out the next slots of `cuts`, or as many fours as are free."""
+        if self.n_cuts + 4 > BLOCK:
             self.drain(missing)
         sums[0], tags[0] = self.cuts.sums + self.n_cuts, self.cuts.tags + self.n_cuts
-        wanted = min(wanted, BLOCK - self.n_cuts)
+        wanted = min(wanted, (BLOCK - self.n_cuts) // 4 * 4)
         self.n_cuts += wanted
         return wanted
 
@@ -370,12 +413,32 @@ cdef class RowBucketer(Bucketer):
         self.scan.offer(&self.cuts, n_cuts)
         return 0 if missing == NULL else self.scan.offer(&self.cuts, n_cuts, missing)
 
+    cdef inline void place_drawn(self, Node* node) noexcept nogil:
+        """Straight after the search, while the winner's threshold may still be at hand."""
+        cdef const Drawn* drawn = &self.drawn[feature_of(node.best.tag)]
+        if drawn.search == self.n_searches:
+            node.cut, node.next_code, node.threshold = drawn.cut, drawn.cut + 1, drawn.threshold
+            node.missing_left = is_left_heavier(node)
+
+    cdef inline bint soon_holds(self, const Feature* feature, uint32_t code) noexcept nogil:
+        """Whether one of the first rows has this code, of a feature that has few and no gaps."""
+        cdef size_t i
+        if self.n < 4 * feature.missing_code or feature.has_missing or feature.rows != NULL:
+            return False
+        for i in range(self.n // 2):
+            if code_at(feature, self.rows[i]) == code:
+                return True
+        return False
+
     cdef inline void find_threshold(self, Node* node) noexcept nogil:
         cdef size_t f = feature_of(node.best.tag), i
         cdef uint32_t missing_code = self.source.features[f].missing_code
         cdef uint32_t code = <uint32_t>node.best.tag, gap = UINT32_MAX
         cdef const uint32_t* keys = self.keys
         cdef double threshold = 0
+        if not self.random_thresholds and self.soon_holds(&self.source.features[f], code + 1):
+            self.place_threshold(node, code + 1, False)
+            return
         cdef KeyRange span = self.gather_keys(f)
         if self.is_sorted(f):
             keys = self.sorted_lists.of_node(f, self.start).keys
@@ -404,8 +467,14 @@ cdef class RowBucketer(Bucketer):
     cdef Py_ssize_t divide(self, Node* node, size_t node_id) except -1 nogil:
         self.select_rows(node_id)
         self.sorted_bits = <uint8_t*>node.state + self.n_bit_bytes
-        if not self.find_set(node, node_id):
+        if node.next_code == UNPLACED and not self.find_set(node, node_id):
             self.find_threshold(node)
+        cdef const Feature* feature = &self.source.features[feature_of(node.best.tag)]
+        if self.carries and self.random_thresholds and not node.n_levels:
+            # Passengers may have codes between the node's own and the threshold.
+            node.cut = last_code_within(
+                feature.bounds, node.cut, feature.missing_code, node.threshold
+            )
         self.count_work(self.n)
         cdef Cut cut = self.cut_of(node, node_id)
         self.row_set.divide(&cut)

@@ -1,12 +1,11 @@
 # Running sums of a criterion's statistics: by counting where codes are dense, else by sorting.
 #
-# Nearly all nodes are narrow: a pair of numbers says what a row adds, be it a weight and one
-# statistic, or the weights of two classes. Those are summed four rows to a vector.
+# Nearly all nodes are narrow: pairs of numbers say what a row adds, and are summed four rows to a
+# vector. A pair is the weights of two classes, or a weight and one statistic; further statistics
+# come in further planes of pairs. In a wide node, each row adds its weight to one of many classes.
 
-import numpy as np
-
-from libc.stdint cimport int32_t, uint32_t, uint64_t
-from libc.string cimport memcpy, memset
+from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memset
 
 from forestkit._native.quad cimport (
     f64x2, f64x4, first_of_pairs, join_pairs, keep_where_changes, keep_where_positive, make_f64x2,
@@ -17,11 +16,7 @@ cdef enum:
     TABLE_DOUBLES = 1 << 17
     # An add waits for the last one to its bucket, so rows take turns at copies of a small table.
     COPIES = 4
-
-# What a row of a wide node adds to one of the sums.
-cdef struct Entry:
-    double amount
-    size_t quantity
+    MAX_COPIED_KEYS = 256
 
 cdef struct Quads:
     f64x4 first, second
@@ -46,11 +41,9 @@ cdef inline void write_quads(double* sums, f64x4 counts, Quads quads, bint class
     (<f64x4*>(sums + CUT_STRIDE))[0] = quads.second
 
 
-cdef inline void add_entries(double* sums, const Entry* entries, size_t n) noexcept nogil:
-    cdef size_t e
-    sums[entries[0].quantity] += entries[0].amount
-    for e in range(1, n):
-        sums[entries[e].quantity] += entries[e].amount
+cdef inline void write_plane(double* sums, size_t plane, Quads quads) noexcept nogil:
+    (<f64x4*>(sums + (WEIGHT + 2 * plane) * CUT_STRIDE))[0] = quads.first
+    (<f64x4*>(sums + (WEIGHT + 2 * plane + 1) * CUT_STRIDE))[0] = quads.second
 
 
 cdef inline void fold_copies(double* table, size_t size) noexcept nogil:
@@ -63,17 +56,19 @@ cdef inline void fold_copies(double* table, size_t size) noexcept nogil:
 
 cdef class SumBucketer(RowBucketer):
     cdef size_t full_width
-    cdef size_t n_entries  # of each row: one for each output if one-hot, else each statistic read
+    cdef size_t n_planes
     cdef size_t* read_statistics
     cdef size_t* output_starts
     cdef bint renumbers, restates, is_narrow
     cdef uint32_t* quantity_of_class
     cdef uint32_t* present_classes
-    cdef f64x2* pairs  # by row
-    cdef f64x2* node_pairs  # by position in the node, as are entries and weights
-    cdef Entry* entries
+    cdef f64x2* pairs  # by plane and row
+    cdef f64x2* plane_totals
+    cdef f64x2* node_pairs  # by position in the node, as are the next two
+    cdef uint32_t* quantities  # for each output, which of the sums a row's class has
     cdef double* weights
-    cdef uint32_t* position_of_row
+    cdef uint32_t* counts  # of a wide node's buckets, in two copies
+    cdef size_t plane_stride  # of a narrow node's
     cdef const uint32_t* zeros
     cdef double* table
     cdef double* missing
@@ -88,7 +83,7 @@ cdef class SumBucketer(RowBucketer):
         read = [range(start, stop)[:limit] for start, stop in zip(starts, starts[1:])]
         self.full_width = FIRST_STATISTIC + sum(map(len, read))
         super().__init__(source, scorer, limits, statistics, self.full_width)
-        self.n_entries = self.n_outputs if one_hot else self.full_width - FIRST_STATISTIC
+        self.n_planes = 1 if one_hot else self.full_width // 2
         self.read_statistics = <size_t*>self.arena.take(8 * self.full_width)
         self.output_starts = <size_t*>self.arena.take(8 * (self.n_outputs + 1))
         self.output_starts[0] = FIRST_STATISTIC
@@ -110,15 +105,20 @@ cdef class SumBucketer(RowBucketer):
             and scorer.is_symmetric and not scorer.in_numpy and not has_own_key
         )
         self.quantity_of_class = <uint32_t*>self.arena.take(4 * self.full_width)
-        self.present_classes = <uint32_t*>self.arena.take(4 * self.full_width)
-        self.pairs = <f64x2*>self.arena.take(sizeof(f64x2) * n_rows)
-        self.node_pairs = <f64x2*>self.arena.take(sizeof(f64x2) * n_rows)
-        self.entries = <Entry*>self.arena.take(sizeof(Entry) * self.n_entries * n_rows)
+        self.present_classes = <uint32_t*>self.arena.take(4 * (self.full_width + 1))
+        for q in range(FIRST_STATISTIC, 0 if self.renumbers else self.full_width):
+            self.quantity_of_class[q - FIRST_STATISTIC] = q
+        self.pairs = <f64x2*>self.arena.take(sizeof(f64x2) * self.n_planes * n_rows)
+        self.node_pairs = <f64x2*>self.arena.take(sizeof(f64x2) * self.n_planes * n_rows)
+        self.plane_totals = <f64x2*>self.arena.take(sizeof(f64x2) * self.n_planes)
+        self.quantities = <uint32_t*>self.arena.take(4 * self.n_outputs * n_rows)
         self.weights = <double*>self.arena.take(8 * n_rows)
-        self.position_of_row = <uint32_t*>self.arena.take(4 * n_rows)
+        self.counts = <uint32_t*>self.arena.take(2 * 4 * (TABLE_DOUBLES // 4))
         self.zeros = <uint32_t*>self.arena.take(4 * n_rows)
-        self.table = <double*>self.arena.take(8 * (TABLE_DOUBLES + self.full_width + 16))
-        self.missing = <double*>self.arena.take(8 * self.full_width)
+        self.table = <double*>self.arena.take(
+            8 * (TABLE_DOUBLES + self.full_width + 4 * COPIES * MAX_COPIED_KEYS)
+        )
+        self.missing = <double*>self.arena.take(8 * (self.full_width + 1))
 
     def keyed_among(self, statistics):
         """Which of an output's statistics order categories, unless the criterion has a key."""
@@ -126,176 +126,271 @@ cdef class SumBucketer(RowBucketer):
             return statistics[:self.scorer.n_gain_statistics]
         return statistics[self.scorer.criterion.predicted] or statistics
 
-    def sum_leaves(self, size_t n_leaves):
-        """Each leaf's weight, and then its sum of each statistic: (1 + n_statistics, n_leaves)."""
-        result = np.zeros((1 + self.n_statistics, n_leaves))
-        cdef double* sums = <double*>address(result, np.float64)
-        cdef const uint32_t* leaf_of_row = self.leaf_of_row
-        cdef size_t n_rows = self.source.n_rows, i, row, s
-        cdef double* leaf
-        with nogil:
-            self.select_rows(0)
-            for i in range(self.n):
-                row = self.rows[i]
-                leaf = sums + leaf_of_row[row]
-                leaf[0] += self.weight[row]
-                if self.hot != NULL:
-                    for s in range(self.n_outputs):
-                        leaf[(1 + self.hot[s * n_rows + row]) * n_leaves] += self.weight[row]
-                else:
-                    for s in range(self.n_statistics):
-                        leaf[(1 + s) * n_leaves] += self.weight[row] * self.values[s * n_rows + row]
-        return result
-
     cdef int load_node(self, Node* node, size_t _node_id) except -1 nogil:
         self.width = self.load_classes() if self.renumbers else self.full_width
         self.bucket_width = self.width
         if self.levels is not None and self.hot != NULL:
             # Of two classes, one's share says it all.
             self.levels.is_keyed[FIRST_STATISTIC] = self.width != FIRST_STATISTIC + 2
-        self.is_narrow = (
-            self.n_entries == 1 and self.width == FIRST_STATISTIC + 1 + (self.hot != NULL)
+        self.is_narrow = self.hot == NULL or (
+            self.n_outputs == 1 and self.width == FIRST_STATISTIC + 2
         )
         if self.is_narrow and (node.depth == 0 or self.renumbers or self.restates):
             self.load_pairs()
         elif not self.is_narrow and not self.renumbers:
-            self.load_entries()
+            self.load_quantities()
         if self.is_narrow:
             self.gather_pairs()
         else:
-            memset(self.keys, 0, 4 * self.n)
-            self.fill_table(0, 1)
-            memcpy(self.totals, self.table, 8 * self.width)
-            memset(self.table, 0, 8 * self.width)
+            self.total_classes()
         return 0
 
     cdef size_t load_classes(self) noexcept nogil:
         """Deep nodes hold few of the classes, and need sums for those alone. Returns the width."""
         cdef uint32_t* quantity_of_class = self.quantity_of_class
-        cdef size_t i, row, label, width = FIRST_STATISTIC
-        cdef double weight
-        for i in range(self.n):
-            row = self.rows[i]
-            label, weight = self.hot[row], self.weight[row]
-            if not quantity_of_class[label]:
-                quantity_of_class[label], self.present_classes[width] = width, label
-                width += 1
-            self.entries[i] = Entry(weight, quantity_of_class[label])
-            self.weights[i], self.position_of_row[row] = weight, i
+        cdef uint32_t* present = self.present_classes
+        cdef uint32_t* quantities = self.quantities
+        cdef const uint32_t* rows = self.rows
+        cdef const int32_t* hot = self.hot
+        cdef size_t n = self.n, width = FIRST_STATISTIC, i, label
+        for i in range(FIRST_STATISTIC, self.width):
+            quantity_of_class[present[i]] = 0
+        for i in range(n):
+            label = present[width] = quantities[i] = hot[rows[i]]
+            width += not quantity_of_class[label]
+            quantity_of_class[label] = 1
         for i in range(FIRST_STATISTIC, width):
-            quantity_of_class[self.present_classes[i]] = 0
+            quantity_of_class[present[i]] = i
+        for i in range(n):
+            quantities[i] = quantity_of_class[quantities[i]]
         return width
 
     cdef void load_pairs(self) noexcept nogil:
         cdef f64x2[2] one_hot
         cdef const double* statistic
+        cdef double* lane
         cdef int32_t first_class = self.present_classes[FIRST_STATISTIC]
-        cdef size_t i, row
+        cdef size_t i, row, q
         if self.hot != NULL:
             one_hot[0], one_hot[1] = make_f64x2(1, 0), make_f64x2(0, 1)
             for i in range(self.n):
                 row = self.rows[i]
                 self.pairs[row] = one_hot[self.hot[row] != first_class] * self.weight[row]
-        else:
-            statistic = self.values + self.read_statistics[FIRST_STATISTIC] * self.source.n_rows
+            return
+        for i in range(self.n):
+            (<double*>self.pairs)[2 * self.rows[i]] = self.weight[self.rows[i]]
+        for q in range(FIRST_STATISTIC, self.width):
+            statistic = self.values + self.read_statistics[q] * self.source.n_rows
+            lane = self.lane_of(q)
             for i in range(self.n):
                 row = self.rows[i]
-                self.pairs[row] = make_f64x2(1, statistic[row]) * self.weight[row]
+                lane[2 * row] = statistic[row] * self.weight[row]
+
+    cdef inline double* lane_of(self, size_t quantity) noexcept nogil:
+        """Where row 0 has it, unless the statistics are one-hot."""
+        cdef size_t plane = (quantity - WEIGHT) // 2
+        return <double*>(self.pairs + plane * self.source.n_rows) + (quantity - WEIGHT) % 2
 
     cdef inline void gather_pairs(self) noexcept nogil:
         cdef const f64x2* pairs = self.pairs
         cdef const uint32_t* rows = self.rows
         cdef f64x2* own = self.node_pairs
-        cdef f64x2 total = make_f64x2(0, 0)
-        cdef size_t n = self.n, i, j
-        for i in range(0, n - n % 4, 4):
-            for j in range(4):
-                own[i + j] = pairs[rows[i + j]]
-            total += (own[i] + own[i + 1]) + (own[i + 2] + own[i + 3])
-        for i in range(n - n % 4, n):
-            own[i] = pairs[rows[i]]
-            total += own[i]
-        self.spread_pair(total, n, self.totals)
+        cdef f64x2 even, odd
+        cdef size_t n = self.n, plane, i
+        for plane in range(self.n_planes):
+            even = odd = make_f64x2(0, 0)
+            for i in range(n):
+                own[i] = pairs[rows[i]]
+                even, odd = odd, even + own[i]
+            self.spread_pair(even + odd, plane, self.totals)
+            pairs, own = pairs + self.source.n_rows, own + n
+        self.totals[COUNT] = n
 
-    cdef inline void spread_pair(self, f64x2 pair, size_t count, double* sums) noexcept nogil:
-        sums[self.width - 2], sums[self.width - 1] = pair_lane(pair, 0), pair_lane(pair, 1)
-        sums[COUNT] = count
-        if self.hot != NULL:
+    cdef inline void spread_pair(self, f64x2 pair, size_t plane, double* sums) noexcept nogil:
+        if self.hot == NULL:
+            (<f64x2*>(sums + WEIGHT))[plane] = pair
+        else:
+            (<f64x2*>(sums + FIRST_STATISTIC))[0] = pair
             sums[WEIGHT] = pair_lane(pair, 0) + pair_lane(pair, 1)
 
-    cdef void load_entries(self) noexcept nogil:
-        cdef size_t n_rows = self.source.n_rows, i, e, row, s
-        cdef Entry* entry
-        cdef double weight
-        for i in range(self.n):
-            row = self.rows[i]
-            entry, weight = self.entries + i * self.n_entries, self.weight[row]
-            self.weights[i], self.position_of_row[row] = weight, i
-            for e in range(self.n_entries):
-                if self.hot == NULL:
-                    s = self.read_statistics[FIRST_STATISTIC + e]
-                    entry[e] = Entry(weight * self.values[s * n_rows + row], FIRST_STATISTIC + e)
-                else:
-                    entry[e] = Entry(weight, FIRST_STATISTIC + self.hot[e * n_rows + row])
+    cdef void load_quantities(self) noexcept nogil:
+        cdef size_t n_rows = self.source.n_rows, n = self.n, i, output
+        cdef const uint32_t* rows = self.rows
+        cdef const int32_t* hot = self.hot
+        cdef uint32_t* quantities = self.quantities
+        for output in range(self.n_outputs):
+            for i in range(n):
+                quantities[output * n + i] = FIRST_STATISTIC + hot[output * n_rows + rows[i]]
 
-    cdef inline const Entry* entries_of(self, size_t row) noexcept nogil:
-        return self.entries + self.position_of_row[row] * self.n_entries
+    cdef void total_classes(self) noexcept nogil:
+        """Of a wide node, whose weights are gathered on the way."""
+        cdef size_t width = self.width, n = self.n, i, output
+        cdef size_t turns = COPIES - 1 if n >= 8 * width <= TABLE_DOUBLES else 0
+        cdef const uint32_t* rows = self.rows
+        cdef const uint32_t* quantities = self.quantities
+        cdef const double* weight = self.weight
+        cdef double* weights = self.weights
+        cdef double* table = self.table
+        for output in range(self.n_outputs):
+            for i in range(n):
+                weights[i] = weight[rows[i]]
+                table[(i & turns) * width + quantities[output * n + i]] += weights[i]
+        fold_copies(table, width if turns else 0)
+        self.totals[COUNT] = n
+        self.drain_bucket(table, self.totals, False)
+
+    cdef inline void drain_bucket(self, double* bucket, double* sums, bint adds) noexcept nogil:
+        """Move a bucket's classes to some sums, or add them, and make the weight theirs."""
+        cdef double weight = 0
+        cdef size_t q
+        for q in range(FIRST_STATISTIC, self.width):
+            sums[q], bucket[q] = sums[q] + bucket[q] if adds else bucket[q], 0
+            weight += sums[q]
+        sums[WEIGHT] = weight if self.n_outputs == 1 else weight / self.n_outputs
+
+    cdef inline void add_classes(self, double* sums, size_t row) noexcept nogil:
+        cdef size_t output
+        sums[self.quantity_of_class[self.hot[row]]] += self.weight[row]
+        for output in range(1, self.n_outputs):
+            sums[FIRST_STATISTIC + self.hot[output * self.source.n_rows + row]] += self.weight[row]
 
     cdef void add_rows(
         self, const uint32_t* rows, const uint32_t* buckets, size_t n, double* table
     ) noexcept nogil:
-        cdef size_t width = self.width, i
+        cdef size_t width = self.width, i, q
         cdef const f64x2* pairs = self.pairs
         cdef const double* weight = self.weight
+        cdef const double* lane
         cdef double* bucket
-        if self.is_narrow and self.hot != NULL:
-            for i in range(n):
-                (<f64x4*>table)[buckets[i]] += join_pairs(
-                    make_f64x2(1, weight[rows[i]]), pairs[rows[i]]
-                )
-        elif self.is_narrow:
+        if self.hot == NULL:
             for i in range(n):
                 bucket = table + buckets[i] * width
                 bucket[COUNT] += 1
                 (<f64x2*>(bucket + WEIGHT))[0] += pairs[rows[i]]
+            for q in range(FIRST_STATISTIC + 1, width):
+                lane = self.lane_of(q)
+                for i in range(n):
+                    table[buckets[i] * width + q] += lane[2 * rows[i]]
+        elif self.is_narrow:
+            for i in range(n):
+                (<f64x4*>table)[buckets[i]] += join_pairs(
+                    make_f64x2(1, weight[rows[i]]), pairs[rows[i]]
+                )
         else:
             for i in range(n):
                 bucket = table + buckets[i] * width
                 (<f64x2*>bucket)[0] += make_f64x2(1, weight[rows[i]])
-                add_entries(bucket, self.entries_of(rows[i]), self.n_entries)
+                self.add_classes(bucket, rows[i])
 
-    cdef void fill_table(self, uint32_t low, size_t n_keys) noexcept nogil:
-        """Add each row of a wide node to the bucket of its key."""
-        cdef size_t width = self.width, n_entries = self.n_entries, size = n_keys * width, i
-        cdef size_t step = size if self.n >= COPIES * size <= TABLE_DOUBLES else 0
+    cdef inline void fill_table(
+        self, const uint8_t* codes, uint32_t low, size_t n_keys
+    ) noexcept nogil:
+        """Add each row of a wide node to the bucket of its code, or of its key for NULL."""
+        cdef size_t width = self.width, size = n_keys * width, n = self.n, i, key, output
+        cdef size_t step = size if n >= COPIES * size <= TABLE_DOUBLES else 0
         cdef const uint32_t* keys = self.keys
+        cdef const uint32_t* rows = self.rows
         cdef const double* weights = self.weights
-        cdef const Entry* entries = self.entries
+        cdef const uint32_t* quantities = self.quantities
+        cdef uint32_t* counts = self.counts
         cdef double* table = self.table
-        cdef double* bucket
-        for i in range(self.n):
-            bucket = table + i % COPIES * step + (keys[i] - low) * width
-            (<f64x2*>bucket)[0] += make_f64x2(1, weights[i])
-            add_entries(bucket, entries + i * n_entries, n_entries)
+        for i in range(n):
+            key = keys[i] - low if codes == NULL else codes[rows[i]]
+            counts[2 * key + i % 2] += 1
+            table[i % COPIES * step + key * width + quantities[i]] += weights[i]
+        for output in range(1, self.n_outputs):
+            for i in range(n):
+                key = keys[i] - low if codes == NULL else codes[rows[i]]
+                table[i % COPIES * step + key * width + quantities[output * n + i]] += weights[i]
         fold_copies(table, step)
 
-    cdef int bucket(self, size_t feature, KeyRange span, uint32_t missing_key) except -1 nogil:
-        cdef size_t n_keys = <size_t>span.high - span.low + 1, n_missing = 0, i
-        cdef const double* missing = NULL
-        cdef uint32_t* missing_rows = self.sorter.ranks
-        if n_keys > self.n + 2 or n_keys * max(self.width, <size_t>4) > TABLE_DOUBLES:
-            return RowBucketer.bucket(self, feature, span, missing_key)
-        if span.high == missing_key:
-            for i in range(self.n):
-                missing_rows[n_missing] = self.rows[i]
-                n_missing += self.keys[i] == missing_key
-            missing = self.begin_missing(missing_rows, n_missing)
-        if not self.is_narrow:
-            self.count_wide(make_tag(feature, 0), span, missing)
-        elif self.hot != NULL:
-            self.count_narrow(make_tag(feature, 0), span, missing, True)
+    cdef inline void fill_planes(
+        self, const uint8_t* codes, uint32_t low, size_t n_keys
+    ) noexcept nogil:
+        """The same for a narrow node. A bucket holds a pair, and a count twice."""
+        cdef size_t n = self.n, plane, i, j, key
+        cdef const f64x2* pairs = self.node_pairs
+        cdef const uint32_t* keys = self.keys
+        cdef const uint32_t* rows = self.rows
+        cdef f64x4* table = <f64x4*>self.table
+        cdef f64x2 one = make_f64x2(1, 1)
+        cdef size_t step = n_keys if n_keys <= MAX_COPIED_KEYS and n >= 4 * COPIES * n_keys else 0
+        cdef size_t n_in_turns = n - n % COPIES if step else 0
+        self.plane_stride = n_keys + 4
+        for plane in range(self.n_planes):
+            for i from 0 <= i < n_in_turns by COPIES:
+                for j in range(COPIES):
+                    key = keys[i + j] - low if codes == NULL else codes[rows[i + j]]
+                    table[j * step + key] += join_pairs(pairs[i + j], one)
+            for i in range(n_in_turns, n):
+                key = keys[i] - low if codes == NULL else codes[rows[i]]
+                table[key] += join_pairs(pairs[i], one)
+            fold_copies(<double*>table, 4 * step)
+            pairs, table = pairs + n, table + self.plane_stride
+
+    cdef inline bint fits_table(self, size_t n_keys) noexcept nogil:
+        return (n_keys + 4) * (4 * self.n_planes if self.is_narrow else self.width) <= TABLE_DOUBLES
+
+    cdef inline size_t count_of(self, size_t bucket) noexcept nogil:
+        if self.is_narrow:
+            return <Py_ssize_t>self.table[4 * bucket + 2]
+        return self.counts[2 * bucket] + self.counts[2 * bucket + 1]
+
+    cdef int search_feature(self, const Node* node, size_t f) except -1 nogil:
+        """Where a node has many rows for each code, those are counted as they are read."""
+        cdef const Feature* feature = &self.source.features[f]
+        cdef size_t low = 0, high = count_codes(feature) - 1
+        if (
+            self.n < 2 * high or feature.code_size > 1 or feature.rows != NULL
+            or feature.splits_on_sets or self.random_thresholds or not self.fits_table(high + 1)
+        ):
+            return RowBucketer.search_feature(self, node, f)
+        self.count_work(self.n + 16)
+        if self.is_narrow:
+            self.fill_planes(<uint8_t*>feature.codes, 0, high + 1)
         else:
-            self.count_narrow(make_tag(feature, 0), span, missing, False)
+            self.fill_table(<uint8_t*>feature.codes, 0, high + 1)
+        while not self.count_of(low):
+            low += 1
+        while not self.count_of(high):
+            high -= 1
+        self.offer_table(make_tag(f, 0), low, high, high == feature.missing_code)
+        return low < high
+
+    cdef int bucket(self, size_t feature, KeyRange span, uint32_t missing_key) except -1 nogil:
+        cdef size_t n_keys = <size_t>span.high - span.low + 1
+        if n_keys > self.n + 2 or not self.fits_table(n_keys):
+            return RowBucketer.bucket(self, feature, span, missing_key)
+        if self.is_narrow:
+            self.fill_planes(NULL, span.low, n_keys)
+        else:
+            self.fill_table(NULL, span.low, n_keys)
+        return self.offer_table(
+            make_tag(feature, span.low), 0, n_keys - 1, span.high == missing_key
+        )
+
+    cdef int offer_table(
+        self, uint64_t tag, size_t first, size_t last, bint last_is_missing
+    ) except -1 nogil:
+        """Offer the cuts between these buckets, and leave the table empty."""
+        cdef double* missing = self.missing if last_is_missing else NULL
+        cdef size_t plane
+        if missing != NULL:
+            # The next cuts are offered with these rows on either side, so earlier ones go first.
+            self.drain(NULL)
+            missing[COUNT] = self.count_of(last)
+            if not self.is_narrow:
+                self.drain_bucket(self.table + last * self.width, missing, False)
+            for plane in range(self.n_planes if self.is_narrow else 0):
+                self.spread_pair(
+                    (<f64x2*>self.table)[2 * (plane * self.plane_stride + last)], plane, missing
+                )
+        if not self.is_narrow:
+            self.count_wide(tag, first, last, missing)
+        elif self.hot != NULL:
+            self.count_narrow(<f64x4*>self.table, tag, first, last, missing, True)
+        else:
+            self.count_narrow(<f64x4*>self.table, tag, first, last, missing, False)
         return 0 if missing == NULL else self.drain(missing)
 
     cdef int bucket_sorted(
@@ -334,6 +429,8 @@ cdef class SumBucketer(RowBucketer):
         cdef Quads quads
         while i < self.n - 1:
             stop = i + self.take_slots(round_up(self.n - 1 - i, 4), missing, &sums, &tags)
+            if not classes and self.n_planes > 1:
+                self.run_planes(rows, i, stop, sums)
             while i < stop:
                 quads = run_pairs(
                     &running, pairs[rows[i]], pairs[rows[i + 1]],
@@ -344,38 +441,56 @@ cdef class SumBucketer(RowBucketer):
                 counts, sums, tags, i = counts + 4.0, sums + 4, tags + 4, i + 4
         return 0
 
-    cdef inline int count_narrow(
-        self, uint64_t tag, KeyRange span, const double* missing, bint classes
-    ) except -1 nogil:
-        """A slot for every key. A bucket of the table holds a pair, and a count twice."""
-        cdef const f64x2* pairs = self.node_pairs
-        cdef const uint32_t* keys = self.keys
-        cdef f64x4* table = <f64x4*>self.table
-        cdef f64x2 one = make_f64x2(1, 1)
-        cdef size_t i, j, n_cuts = span.high - span.low
-        cdef size_t step = n_cuts + 1 if n_cuts < 256 and self.n >= 4 * COPIES * (n_cuts + 1) else 0
-        cdef size_t n = self.n, n_in_turns = n - n % COPIES if step else 0
-        for i from 0 <= i < n_in_turns by COPIES:
-            for j in range(COPIES):
-                table[j * step + (keys[i + j] - span.low)] += join_pairs(pairs[i + j], one)
-        for i in range(n_in_turns, n):
-            table[keys[i] - span.low] += join_pairs(pairs[i], one)
-        fold_copies(self.table, 4 * step)
-        return self.run_table(table, tag + span.low, n_cuts, missing, classes)
+    cdef void run_planes(
+        self, const uint32_t* rows, size_t start, size_t stop, double* sums
+    ) noexcept nogil:
+        """The same for the planes after the first."""
+        cdef const f64x2* pairs
+        cdef f64x2 running
+        cdef size_t plane, i
+        for plane in range(1, self.n_planes):
+            pairs = self.pairs + plane * self.source.n_rows
+            running = self.plane_totals[plane] if start else make_f64x2(0, 0)
+            for i from start <= i < stop by 4:
+                write_plane(sums + i - start, plane, run_pairs(
+                    &running, pairs[rows[i]], pairs[rows[i + 1]],
+                    pairs[rows[i + 2]], pairs[rows[i + 3]]
+                ))
+            self.plane_totals[plane] = running
 
-    cdef inline int run_table(
-        self, f64x4* table, uint64_t tag, size_t n_cuts, const double* missing, bint classes
+    cdef void count_planes(
+        self, size_t start, size_t stop, bint continues, double* sums
+    ) noexcept nogil:
+        """Run over the buckets of the planes after the first."""
+        cdef const f64x2* halves
+        cdef f64x2 running
+        cdef size_t plane, i
+        for plane in range(1, self.n_planes):
+            halves = <f64x2*>self.table + 2 * plane * self.plane_stride
+            running = self.plane_totals[plane] if continues else make_f64x2(0, 0)
+            for i from start <= i < stop by 4:
+                write_plane(sums + i - start, plane, run_pairs(
+                    &running, halves[2 * i], halves[2 * i + 2], halves[2 * i + 4], halves[2 * i + 6]
+                ))
+            self.plane_totals[plane] = running
+
+    cdef inline int count_narrow(
+        self, f64x4* table, uint64_t tag, size_t first, size_t last, const double* missing,
+        bint classes,
     ) except -1 nogil:
-        """Turn the buckets of `count_narrow` into cuts, and leave them empty."""
-        cdef f64x2* halves = <f64x2*>table
+        """A slot for every key. The buckets are left empty."""
+        cdef f64x2* halves = <f64x2*>(table + first)
         cdef f64x2 running = make_f64x2(0, 0), reached = running
         cdef f64x4 own
-        cdef size_t i = 0, j, stop
+        cdef size_t i = first, j, stop
+        cdef bint has_planes = not classes and self.n_planes > 1
         cdef double* sums
         cdef uint64_t* tags
         cdef Quads quads, counts
-        while i < n_cuts:
-            stop = i + self.take_slots(round_up(n_cuts - i, 4), missing, &sums, &tags)
+        while i < last:
+            stop = i + self.take_slots(round_up(last - i, 4), missing, &sums, &tags)
+            if has_planes:
+                self.count_planes(i, stop, i > first, sums)
             while i < stop:
                 quads = run_pairs(&running, halves[0], halves[2], halves[4], halves[6])
                 counts = run_pairs(&reached, halves[1], halves[3], halves[5], halves[7])
@@ -386,7 +501,9 @@ cdef class SumBucketer(RowBucketer):
                 for j in range(4):
                     tags[j], table[i + j] = tag + i + j, make_f64x4(0, 0, 0, 0)
                 halves, sums, tags, i = halves + 8, sums + 4, tags + 4, i + 4
-        table[n_cuts] = make_f64x4(0, 0, 0, 0)
+        table[last] = make_f64x4(0, 0, 0, 0)
+        if has_planes:
+            memset(table, 0, sizeof(f64x4) * self.n_planes * self.plane_stride)
         return 0
 
     cdef int run_wide(self, uint64_t tag, Sorted order, const double* missing) except -1 nogil:
@@ -396,23 +513,22 @@ cdef class SumBucketer(RowBucketer):
         memset(running, 0, 8 * self.width)
         for i in range(self.n - 1):
             weight += self.weight[order.rows[i]]
-            add_entries(running, self.entries_of(order.rows[i]), self.n_entries)
+            self.add_classes(running, order.rows[i])
             if order.keys[i] != order.keys[i + 1]:
                 running[COUNT], running[WEIGHT] = <Py_ssize_t>i + 1, weight
                 self.append_running(tag + order.keys[i], missing)
         return 0
 
-    cdef int count_wide(self, uint64_t tag, KeyRange span, const double* missing) except -1 nogil:
-        cdef size_t width = self.width, i, q
-        cdef double* running = self.running
-        cdef double* bucket = self.table
-        memset(running, 0, 8 * width)
-        self.fill_table(span.low, span.high - span.low + 1)
-        for i in range(span.low, span.high):
-            if bucket[COUNT]:
-                for q in range(width):
-                    running[q] += bucket[q]
+    cdef int count_wide(
+        self, uint64_t tag, size_t first, size_t last, const double* missing
+    ) except -1 nogil:
+        cdef size_t count = 0, i
+        for i in range(first, last):
+            if self.counts[2 * i] | self.counts[2 * i + 1]:
+                self.drain_bucket(self.table + i * self.width, self.running, i > first)
+                count += self.count_of(i)
+                self.running[COUNT] = <Py_ssize_t>count
                 self.append_running(tag + i, missing)
-            bucket += width
-        memset(self.table, 0, 8 * width * (span.high - span.low + 1))
+        memset(self.table + last * self.width, 0, 8 * self.width)
+        memset(self.counts + 2 * first, 0, 2 * 4 * (last - first + 1))
         return 0

@@ -20,7 +20,6 @@ cdef class WideBucketer(SumBucketer):
 
     cdef list partners
     cdef void** members
-    cdef uint32_t* dealt
     cdef size_t n_dealt, table_stride
     cdef bint is_plain  # whether all codes are bytes, of numbers without gaps
     cdef Node* node
@@ -31,8 +30,7 @@ cdef class WideBucketer(SumBucketer):
             raise ValueError("Wide buckets need dense features.")
         super().__init__(source, scorer, limits, statistics)
         self.sorted_lists.min_rows = source.n_rows
-        self.dealt = <uint32_t*>self.arena.take(4 * source.n_features)
-        self.is_plain = not (source.has_sets or limits.random_thresholds)
+        self.is_plain = not (source.has_sets or limits.random_thresholds or self.n_planes > 1)
         cdef size_t f
         for f in range(source.n_features):
             self.is_plain &= source.features[f].code_size == 1
@@ -113,8 +111,8 @@ cdef class WideBucketer(SumBucketer):
                     tables[j][codes[j][row]] += amount
         for j in range(ABREAST):
             if j < n_left:
-                self.run_table(
-                    tables[j], make_tag(features[j], 0), source[features[j]].missing_code - 1,
+                self.count_narrow(
+                    tables[j], make_tag(features[j], 0), 0, source[features[j]].missing_code - 1,
                     NULL, self.hot != NULL,
                 )
             else:

@@ -21,6 +21,10 @@ cdef inline uint32_t last_code_within(
     return low
 
 
+cdef inline bint is_left_heavier(const Node* node) noexcept nogil:
+    return level_of(2 * node.best.left_weight) > level_of(node.weight)
+
+
 cdef int unimplemented() except -1 with gil:
     raise NotImplementedError
 
@@ -123,4 +127,4 @@ cdef class Bucketer:
         if has_missing:
             node.missing_left = node.best.tag >> MISSING_LEFT_BIT & 1
         else:
-            node.missing_left = level_of(2 * node.best.left_weight) > level_of(node.weight)
+            node.missing_left = is_left_heavier(node)

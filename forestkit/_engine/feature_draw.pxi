@@ -89,12 +89,24 @@ cdef class FeatureDraw:
                 return self.deck[i]
         return -1
 
-    cdef inline void skip(self, const uint8_t* useless) noexcept nogil:
-        """Where all are dealt, pass over whole bytes of features whose bits are set."""
-        while self.n_dealt % 8 == 0 and useless[self.n_dealt // 8] == 255:
-            self.n_dealt += 8
-            if self.n_dealt >= self.n_features:
-                return
+    cdef inline size_t deal_useful(
+        self, size_t wanted, const uint8_t* useless, uint32_t* features
+    ) noexcept nogil:
+        """Deal so many, and on until one's bit is not set. List those, and return their number."""
+        cdef size_t n = 0, n_dealt = 0, first, bit
+        cdef Py_ssize_t f
+        if self.deals_all() and self.in_tree == NULL:
+            for first from self.n_dealt <= first < self.n_features by 8:
+                for bit in range(8 if useless[first // 8] != 255 else 0):
+                    features[n] = first + bit
+                    n += ~useless[first // 8] >> bit & (first + bit < self.n_features)
+            self.n_dealt = self.n_features
+        while n_dealt < wanted or not n:
+            f = self.deal()
+            if f < 0:
+                break
+            features[n], n, n_dealt = f, n + (not has_bit(useless, f)), n_dealt + 1
+        return n
 
     cdef void find_allowed(self, const Node* nodes, const Node* node) noexcept nogil:
         """Allow the members of each group that holds all the features split on above."""

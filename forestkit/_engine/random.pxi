@@ -34,3 +34,14 @@ def uniform(uint64_t key, size_t n):
         for i in range(n):
             view[i] = to_unit_interval(derive_key(key, i))
     return numbers
+
+
+def count_draws(uint64_t key, size_t n_draws, Py_ssize_t n):
+    """How often each of n things comes up, in so many draws with replacement."""
+    counts = np.zeros(n)
+    cdef double[::1] view = counts
+    cdef size_t i
+    with nogil:
+        for i in range(n_draws):
+            view[<Py_ssize_t>(to_unit_interval(derive_key(key, i)) * n)] += 1
+    return counts

@@ -80,14 +80,15 @@ cdef void walk(
 ) noexcept nogil:
     """Write the leaf of row i in tree t to leaves[t * n_rows + i]; WALK_LANES of them at most."""
     cdef Walks walks
-    cdef size_t n_rows = X.n_rows, n = 0, t, i, number
+    cdef size_t n_rows = X.n_rows, n = 0, t, i, row, number
     cdef bint has_sets = False
     for t in range(n_trees):
         has_sets |= trees[t].has_sets
         for i in range(n_rows):
             number = t * n_rows + i
             walks.roots[number] = trees[t].splits
-            walks.rows[number] = X.data + <Py_ssize_t>i * X.row_stride
+            row = i if X.picked == NULL else X.picked[i]
+            walks.rows[number] = X.data + <Py_ssize_t>row * X.row_stride
             walks.numbers[n + i], walks.splits[n + i], leaves[number] = number, 0, ~0
         n += n_rows if trees[t].n_splits else 0
     for t in range(n_trees if has_sets else 0):

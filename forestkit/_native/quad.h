@@ -34,6 +34,31 @@ FK_INLINE fk_f64x4 fk_second_of_pairs(fk_f64x4 a, fk_f64x4 b) {
 FK_INLINE fk_i64x4 fk_widen(fk_i32x4 v) { return __builtin_convertvector(v, fk_i64x4); }
 #endif
 
+#define fk_make_i32x4(a, b, c, d) ((fk_i32x4){a, b, c, d})
+#define fk_make_i64x4(a, b, c, d) ((fk_i64x4){a, b, c, d})
+#define fk_as_doubles(v) __builtin_convertvector(v, fk_f64x4)
+#if FK_BYTES >= 32
+FK_INLINE fk_i32x4 fk_least4(fk_i32x4 a, fk_i32x4 b) {
+    return (fk_i32x4)_mm_min_epi32((__m128i)a, (__m128i)b);
+}
+FK_INLINE fk_i32x4 fk_most4(fk_i32x4 a, fk_i32x4 b) {
+    return (fk_i32x4)_mm_max_epi32((__m128i)a, (__m128i)b);
+}
+#else
+FK_INLINE fk_i32x4 fk_least4(fk_i32x4 a, fk_i32x4 b) { return a ^ ((a ^ b) & (b < a)); }
+FK_INLINE fk_i32x4 fk_most4(fk_i32x4 a, fk_i32x4 b) { return a ^ ((a ^ b) & (a < b)); }
+#endif
+/* For numbers far from overflow. The sum leaves the loop, and `<` is one instruction. */
+FK_INLINE fk_i32x4 fk_at_most4(fk_i32x4 a, fk_i32x4 b) { return a < b + 1; }
+FK_INLINE fk_f64x4 fk_keep_where(fk_f64x4 v, fk_i32x4 mask) {
+    return (fk_f64x4)((fk_i64x4)v & fk_widen(mask));
+}
+FK_INLINE int32_t fk_word_at(const uint8_t *bytes) {
+    int32_t word;
+    memcpy(&word, bytes, 4);
+    return word;
+}
+
 FK_INLINE fk_f64x4 fk_abs4(fk_f64x4 v) { return (fk_f64x4)((fk_i64x4)v & INT64_MAX); }
 FK_INLINE double fk_sum_lanes(fk_f64x4 v) { return (v[0] + v[1]) + (v[2] + v[3]); }
 

@@ -21,7 +21,7 @@ from forestkit._data.inputs import (
 from forestkit._data.table import Table
 from forestkit._engine import grow, predict
 from forestkit._native.threads import Team, thread_count
-from forestkit._parameters import NONE, Rules, between, instance, integer, one_of
+from forestkit._parameters import BOOLEAN, NONE, Rules, between, instance, integer, one_of
 from forestkit._plugin import Columns, check_task
 from forestkit._typing import Array, Floats, Integers, RandomState
 from forestkit.adaboost._rounds import AdaBoostRounds, Round
@@ -32,6 +32,7 @@ from forestkit.losses._links import kernels
 from forestkit.tree import DecisionTreeClassifier
 from forestkit.tree._limits import ENSEMBLE_RULES, LIMIT_RULES, limits_of
 from forestkit.tree._model import TreeModel, key_of, normalised
+from forestkit.tree._progress import Progress
 
 
 class AdaBoostClassifier(ClassifierMixin, TreeModel):
@@ -56,6 +57,8 @@ class AdaBoostClassifier(ClassifierMixin, TreeModel):
         Multiplies the first weight of each class's rows.
     n_jobs : int, default=None
         The number of threads. The model does not depend on it.
+    verbose : int, default=0
+        Show a progress bar.
     **others
         As in `DecisionTreeClassifier`.
 
@@ -72,6 +75,7 @@ class AdaBoostClassifier(ClassifierMixin, TreeModel):
         **ENSEMBLE_RULES,
         "algorithm": [one_of(*ALGORITHMS)],
         "learning_rate": [between(0, 1e100, "(]")],
+        "verbose": [BOOLEAN, integer(0)],
         "max_bins": [NONE, integer(2)],
         "class_weight": [NONE, instance(dict, "a dict"), one_of("balanced")],
     }
@@ -82,6 +86,10 @@ class AdaBoostClassifier(ClassifierMixin, TreeModel):
     max_bins: int | None
     class_weight: Any
     random_state: RandomState
+    estimator_weights_: Floats
+    _shares: list[Floats]
+    _divisors: Floats
+    _temperature: int
 
     def __init__(
         self,
@@ -99,6 +107,7 @@ class AdaBoostClassifier(ClassifierMixin, TreeModel):
         categorical_features: Any = None,
         n_jobs: int | None = None,
         random_state: RandomState = None,
+        verbose: int = 0,
     ) -> None:
         self._store_parameters(locals())
 
@@ -111,7 +120,6 @@ class AdaBoostClassifier(ClassifierMixin, TreeModel):
     ) -> Self:
         """Grow the trees. `columns` are the extra per-row arrays that the criterion declares."""
         with self._fitting(X, y) as progress:
-            progress.start(0)
             features = self._learn_features(X)
             target = check_target(self, y, len(features), multi_output=False)
             weight = check_weights(sample_weight, len(features))
@@ -124,11 +132,18 @@ class AdaBoostClassifier(ClassifierMixin, TreeModel):
                 )
             checked = check_columns(columns, self._columns(), len(features))
             with Team(thread_count(self.n_jobs)) as team:
-                self._adopt(self._boost(features, codes[0], weight, checked, team))
+                rounds = self._boost(features, codes[0], weight, checked, team, progress)
+            self.__dict__.update(self._attributes(rounds))
         return self
 
     def _boost(
-        self, X: Table, y: Integers, weight: Floats | None, columns: Columns, team: Team
+        self,
+        X: Table,
+        y: Integers,
+        weight: Floats | None,
+        columns: Columns,
+        team: Team,
+        progress: Progress,
     ) -> list[Round]:
         criterion = clone(criteria.get(self.criterion))
         check_task(criterion, f"criterion {self.criterion!r}", "classification", "AdaBoost")
@@ -153,21 +168,29 @@ class AdaBoostClassifier(ClassifierMixin, TreeModel):
             n_codes=source.n_codes.tolist() if binning and source.fits_bytes else None,
         )
         rounds: list[Round] = []
-        while len(rounds) < self.n_estimators and not (rounds and rounds[-1].is_last):
-            rounds.append(booster.add_tree(grow.derive_key(key, 1 + len(rounds))))
+        progress.start(self.n_estimators)
+        for i in range(self.n_estimators):
+            step = progress.begin_step("round")
+            rounds.append(booster.add_tree(grow.derive_key(key, 1 + i)))
+            if progress.end_step(step, lambda: self._attributes(rounds)) or rounds[-1].is_last:
+                break
         return rounds
 
-    def _adopt(self, rounds: list[Round]) -> None:
-        trees, self._shares, says, errors, _ = zip(*rounds, strict=True)
-        self.estimator_weights_, self.estimator_errors_ = np.array(says), np.array(errors)
+    def _attributes(self, rounds: list[Round]) -> dict[str, Any]:
+        """Those that these rounds give a fitted estimator."""
+        trees, shares, says, errors, _ = zip(*rounds, strict=True)
         # As in scikit-learn, discrete scores are the mean vote, and not the sum.
-        self._divisors, self._temperature = np.ones(len(trees)), 1
-        if self.algorithm == "discrete" and self.n_classes_ > 1 and says[0] > 0:
-            self._divisors = np.cumsum(says) * (1 - 1 / self.n_classes_)
-            self._temperature = self.n_classes_ - 1
-        self._ensemble = predict.Ensemble(
-            trees, np.zeros(trees[0].widths), self.n_features_in_, self._divisors[-1]
-        )
+        averages = self.algorithm == "discrete" and self.n_classes_ > 1 and says[0] > 0
+        divisors = np.cumsum(says) * (1 - 1 / self.n_classes_) if averages else np.ones(len(trees))
+        baseline = np.zeros(trees[0].widths)
+        return {
+            "estimator_weights_": np.array(says),
+            "estimator_errors_": np.array(errors),
+            "_shares": shares,
+            "_divisors": divisors,
+            "_temperature": self.n_classes_ - 1 if averages else 1,
+            "_ensemble": predict.Ensemble(trees, baseline, self.n_features_in_, divisors[-1]),
+        }
 
     @property
     def estimators_(self) -> list[DecisionTreeClassifier]:

@@ -54,7 +54,7 @@ class AdaBoostRounds:
     ) -> None:
         self.y, self.n_classes = np.ascontiguousarray(y, np.int32), n_classes
         self.vote, self.learning_rate = ALGORITHMS[algorithm], learning_rate
-        self.n_features = source.n_features
+        self.n_features = source.n_columns
         self.weight = np.ones(len(y)) if weight is None else weight
         self.total_weight = self.weight.sum()
         self.active = None if self.weight.all() else self.weight > 0
@@ -71,8 +71,6 @@ class AdaBoostRounds:
             self.statistics = statistics_of(criterion, self.y[np.newaxis], weight, columns or {})
             self.bucketer = row_bucketer(source, grow.Scorer(criterion), limits, self.statistics)
         self.builder = grow.Builder(self.bucketer, team)
-        self.stepper = grow.Stepper(self.builder, grow.Scorer(Newton(0.0)), 1, weight, team, 1)
-        self.unused = np.zeros(len(y))
 
     def add_tree(self, key: int) -> Round:
         """Grow a tree on the present weights, and shift them to the rows that it gets wrong."""
@@ -80,10 +78,8 @@ class AdaBoostRounds:
             self.bucketer.load(self.signed_emphasis, self.emphasis, 1, 1)
         else:
             self.bucketer.load(self.statistics, self.weight * self.emphasis)
-        grown: Any = self.stepper.add_tree(
-            key, self.active, self.signed_emphasis, self.emphasis, self.unused
-        )
-        splits, gains, counts, levels, *_ = grown[0]
+        # A split must gain something, and nothing less can be told from zero.
+        splits, gains, counts, levels, *_ = self.builder.grow(key, self.active, 1e-300, 0, True)
         leaves = self.builder.leaf_of_row
         mass = _reweigh.weigh_leaves(
             leaves, self.y, self.weight, self.emphasis, len(counts), self.n_classes

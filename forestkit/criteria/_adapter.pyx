@@ -109,7 +109,9 @@ cdef int gain(
 
 cdef int value(void* plugin, const fk_sums* groups, double* values) except -1 with gil:
     criterion = <object>plugin
-    *_, last = np.atleast_2d(criterion.value(as_sums(groups)))
+    # Beside a compiled gain, this also sees slots that are no cut and have an empty side.
+    with np.errstate(divide="ignore", invalid="ignore"):
+        *_, last = np.atleast_2d(criterion.value(as_sums(groups)))
     return copy_out(criterion, "value", last, groups.n, values)
 
 

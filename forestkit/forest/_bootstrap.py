@@ -1,4 +1,4 @@
-"""Draws of rows with replacement."""
+"""Which rows each tree gets."""
 
 import warnings
 from numbers import Integral
@@ -7,11 +7,11 @@ import numpy as np
 
 from forestkit._data.limits import LIMITS
 from forestkit._engine import grow
-from forestkit._typing import Floats, Integers
+from forestkit._typing import Floats
 from forestkit.tree._model import key_of
 
-# The position in a tree's key of its bootstrap's, beyond any that the builder uses.
-_BOOTSTRAP = 2**63
+# Positions in a tree's key, beyond any that the builder uses.
+_BOOTSTRAP, _HALVES = 2**63, 2**63 + 1
 
 
 class Bootstrap:
@@ -36,12 +36,27 @@ class Bootstrap:
                 "A float counts in units of sample_weight."
             )
 
-    def rows(self, seed: int) -> Integers:
-        shares = grow.uniform(grow.derive_key(key_of(seed), _BOOTSTRAP), self.size)
-        if self.reached is None:
-            return (shares * self.n_rows).astype(np.intp)
-        # Sorted, they are searched in one pass through the cache.
-        return self.reached.searchsorted(np.sort(shares) * self.reached[-1], side="right")
-
     def counts(self, seed: int) -> Floats:
-        return np.bincount(self.rows(seed), minlength=self.n_rows).astype(np.float64)
+        """How often each row is drawn."""
+        key = grow.derive_key(key_of(seed), _BOOTSTRAP)
+        if self.reached is None:
+            return grow.count_draws(key, self.size, self.n_rows)
+        # Sorted, they are searched in one pass through the cache.
+        places = np.sort(grow.uniform(key, self.size)) * self.reached[-1]
+        rows = self.reached.searchsorted(places, side="right")
+        return np.bincount(rows, minlength=self.n_rows).astype(np.float64)
+
+
+def halves(seed: int, weight: Floats, share: float) -> tuple[Floats, Floats]:
+    """The weights of a random share of the rows that have any, and of the others, in that order.
+
+    Each side gets a row at least, and so both get a lone row.
+    """
+    rows = np.flatnonzero(weight)
+    if len(rows) == 1:
+        return weight, weight
+    count = min(max(round(share * len(rows)), 1), len(rows) - 1)
+    draws = grow.uniform(grow.derive_key(key_of(seed), _HALVES), len(rows))
+    first = np.zeros_like(weight)
+    first[rows] = weight[rows] * (draws < np.partition(draws, count)[count])
+    return first, weight - first

@@ -4,11 +4,12 @@ from typing import Any
 
 from forestkit._typing import RandomState
 from forestkit.criteria import Criterion
-from forestkit.forest._forest import ForestClassifier, ForestRegressor, Metric
+from forestkit.forest._forest import Metric
+from forestkit.forest._tasks import ForestClassifier, ForestRegressor
 
 
 class RandomForestClassifier(ForestClassifier):
-    """Averages the class shares of trees that each grow on a bootstrap, with exact splits.
+    """Averages the class shares of trees that each grow on a bootstrap.
 
     Parameters
     ----------
@@ -23,6 +24,10 @@ class RandomForestClassifier(ForestClassifier):
         `oob_score(y, predictions)`.
     class_weight : dict, list of dicts, "balanced" or "balanced_subsample", default=None
         Multiplies the weight of each class's rows; the last balances each bootstrap.
+    honest : bool, default=False
+        Whether each tree fills its leaves from other rows than those that chose its splits.
+    honest_fraction : float, default=0.5
+        The share of a tree's rows that then fill the leaves.
     n_jobs : int, default=None
         The number of threads. None is all usable cores, up to OMP_NUM_THREADS. The model does not
         depend on it.
@@ -31,7 +36,8 @@ class RandomForestClassifier(ForestClassifier):
     verbose : int, default=0
         Show a progress bar.
     **others
-        As in `DecisionTreeClassifier`, except that `max_features` defaults to "sqrt".
+        As in `DecisionTreeClassifier`, except that `max_features` defaults to "sqrt", and that
+        `ccp_alpha` is a number.
     """
 
     def __init__(
@@ -57,15 +63,24 @@ class RandomForestClassifier(ForestClassifier):
         max_samples: float | None = None,
         monotonic_cst: Any = None,
         categorical_features: Any = None,
+        max_bins: int | None = None,
+        honest: bool = False,
+        honest_fraction: float = 0.5,
     ) -> None:
         self._store_parameters(locals())
 
 
 class RandomForestRegressor(ForestRegressor):
-    """Averages regression trees that each grow on a bootstrap, with exact splits.
+    """Averages regression trees that each grow on a bootstrap.
 
     It takes the parameters of `RandomForestClassifier` except `class_weight`. By default the
     criterion is "squared_error", and each node sees all features.
+
+    Parameters
+    ----------
+    keep_targets : bool, default=False
+        Keep y, and which training rows each leaf holds, for `predict_quantiles` and
+        `predict_interval`. That takes four bytes a row for each tree.
     """
 
     def __init__(
@@ -90,6 +105,10 @@ class RandomForestRegressor(ForestRegressor):
         max_samples: float | None = None,
         monotonic_cst: Any = None,
         categorical_features: Any = None,
+        max_bins: int | None = None,
+        honest: bool = False,
+        honest_fraction: float = 0.5,
+        keep_targets: bool = False,
     ) -> None:
         self._store_parameters(locals())
 
@@ -125,6 +144,9 @@ class ExtraTreesClassifier(ForestClassifier):
         max_samples: float | None = None,
         monotonic_cst: Any = None,
         categorical_features: Any = None,
+        max_bins: int | None = None,
+        honest: bool = False,
+        honest_fraction: float = 0.5,
     ) -> None:
         self._store_parameters(locals())
 
@@ -159,5 +181,9 @@ class ExtraTreesRegressor(ForestRegressor):
         max_samples: float | None = None,
         monotonic_cst: Any = None,
         categorical_features: Any = None,
+        max_bins: int | None = None,
+        honest: bool = False,
+        honest_fraction: float = 0.5,
+        keep_targets: bool = False,
     ) -> None:
         self._store_parameters(locals())

@@ -3,32 +3,30 @@
 import copy
 import dataclasses
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.metrics import accuracy_score, r2_score
+from scipy import sparse
 
-from forestkit._data.inputs import weigh_classes
+from forestkit._data.inputs import check_target
 from forestkit._data.table import Table
 from forestkit._engine import grow, predict
 from forestkit._native.threads import Team, thread_count
-from forestkit._parameters import BOOLEAN, CALLABLE, NONE, POSITIVE, Rules, integer, one_of
+from forestkit._parameters import BOOLEAN, CALLABLE, NONE, POSITIVE, Rules, integer, share
 from forestkit._typing import Array, Floats, Integers, RandomState
-from forestkit.forest._bootstrap import Bootstrap
+from forestkit.forest._bootstrap import Bootstrap, halves
+from forestkit.forest._out_of_bag import as_bits, staged_unseen_scores, unseen_scores
+from forestkit.forest._quantiles import Targets, roster_of
 from forestkit.tree import DecisionTreeClassifier, DecisionTreeRegressor, Tree
 from forestkit.tree._averaged import (
-    CLASS_WEIGHTS,
     TREE_RULES,
-    AveragedClassifier,
-    AveragedRegressor,
     AveragedTrees,
 )
 from forestkit.tree._grower import TreeGrower
 from forestkit.tree._limits import ENSEMBLE_RULES
 from forestkit.tree._model import key_of
-from forestkit.tree._prediction import run
 from forestkit.tree._progress import Progress
 
 Metric = Callable[[Array, Array], float]
@@ -37,9 +35,10 @@ _INHERITED = ("n_features_in_", "n_outputs_", "classes_", "n_classes_")
 _OUT_OF_BAG = ("oob_score_", "oob_prediction_", "oob_decision_function_")
 
 
-def _drawn_rows(member: Any) -> Integers:
+def _counts(member: Any) -> Floats:
+    """How often a tree drew each row."""
     bag = member._bag
-    return np.asarray(bag) if isinstance(bag, range) else bag.rows(member.random_state)
+    return np.ones(len(bag)) if isinstance(bag, range) else bag.counts(member.random_state)
 
 
 class Forest(AveragedTrees):
@@ -47,15 +46,23 @@ class Forest(AveragedTrees):
         **TREE_RULES,
         **ENSEMBLE_RULES,
         "bootstrap": [BOOLEAN],
+        "honest": [BOOLEAN],
+        "honest_fraction": [share("()")],
+        "keep_targets": [BOOLEAN],
         "max_samples": [NONE, POSITIVE],
         "oob_score": [BOOLEAN, CALLABLE],
         "verbose": [BOOLEAN, integer(0)],
         "warm_start": [BOOLEAN],
     }
+    estimator_params = (*TREE_RULES, "criterion", "monotonic_cst", "categorical_features")
+    keep_targets = False
     _splitter = "best"
     _tree_class: ClassVar[type[DecisionTreeClassifier | DecisionTreeRegressor]]
     n_estimators: int
     bootstrap: bool
+    ccp_alpha: float
+    honest: bool
+    honest_fraction: float
     max_samples: float | None
     oob_score: bool | Metric
     random_state: RandomState
@@ -84,26 +91,16 @@ class Forest(AveragedTrees):
                 self._key, self._n_grown = key_of(self.random_state), 0
             seeds = self._new_seeds(self.n_estimators - len(kept))
             bag = Bootstrap(len(features), weight, self.max_samples) if self.bootstrap else None
-            weight = np.ones(len(features)) if weight is None else weight
             self.estimator_ = self._tree_class(splitter=self._splitter, **self._tree_parameters())
             self.estimators_ = list(kept)
             self._unlabelled_schema = dataclasses.replace(self._schema, labels=None)
             progress.start(len(seeds))
-
-            def grow_member(seed: int) -> Any:
-                tree_weight = self._weigh_bag(bag.counts(seed), target) if bag else weight
-                return self._member(
-                    grower.grow(key_of(seed), tree_weight),
-                    random_state=seed,
-                    max_features_=grower.limits.max_features,
-                    _bag=bag or range(len(features)),
-                )
-
             with Team(min(thread_count(self.n_jobs), max(1, len(seeds)))) as team:
                 at_random = self._splitter == "random"
                 grower = TreeGrower(
                     self, criterion, features, target, weight, columns, at_random, team
                 )
+                grow_member = self._member_maker(grower, bag, target, weight)
                 self._add_members(grow_member, seeds, team, progress)
             self._n_grown += len(self.estimators_) - len(kept)
             self._adopt_members()
@@ -117,10 +114,84 @@ class Forest(AveragedTrees):
         """Return the node number of each row's leaf in each tree: (n_rows, n_estimators)."""
         return self._leaf_ids(X)
 
+    def decision_path(self, X: ArrayLike) -> tuple[Any, Integers]:
+        """Return a sparse matrix of the nodes that each row passes, and where each tree starts."""
+        paths = self._paths(X)
+        return sparse.hstack(paths, "csr"), np.cumsum([0, *(path.shape[1] for path in paths)])
+
+    def oob_curve(self, X: ArrayLike, y: ArrayLike) -> Floats:
+        """Return what `oob_score_` would be after each tree, given the training rows again."""
+        ensemble, features = self._fitted_ensemble(), self._read_features(X)
+        bag = self.estimators_[-1]._bag
+        if isinstance(bag, range):
+            raise ValueError("oob_curve needs a fit with bootstrap=True.")
+        target = check_target(self, y, len(features), multi_output=True)
+        if target.shape != (self.n_outputs_, bag.n_rows):
+            raise ValueError(f"oob_curve needs the {bag.n_rows} rows of the fit, in their order.")
+        bags = self._bags(bag.n_rows)
+        stages = staged_unseen_scores(ensemble, bags, self._schema, features, self.n_jobs)
+        return np.array([self._score(target, scores) for scores in stages])
+
     @property
     def estimators_samples_(self) -> list[Integers]:
-        """The rows that each tree drew."""
-        return [_drawn_rows(member) for member in self.estimators_]
+        """The rows that each tree drew, in rising order."""
+        return [
+            np.arange(len(counts), dtype=np.int32).repeat(counts.astype(np.intp))
+            for counts in map(_counts, self.estimators_)
+        ]
+
+    @property
+    def estimator(self) -> Any:
+        """An unfitted tree, on which the forest sets its `estimator_params`."""
+        return self._tree_class(splitter=self._splitter)
+
+    def __len__(self) -> int:
+        return len(self.estimators_)
+
+    def __getitem__(self, index: int | slice) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.estimators_)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def _member_maker(
+        self, grower: TreeGrower, bag: Bootstrap | None, y: Array, sample_weight: Floats | None
+    ) -> Callable[[int], Any]:
+        """A function from a seed to a fitted tree."""
+        weight = np.ones(y.shape[1]) if sample_weight is None else sample_weight
+        # An honest leaf holds the rows of its bag, whose counts already follow their weights.
+        repeats = self.honest and bag is not None
+        targets = None
+        if self.keep_targets:
+            if grower.limits.monotone is not None:
+                raise ValueError(
+                    "keep_targets does not work with monotonic_cst, which quantiles would break. "
+                    "Gradient boosting with a quantile loss keeps the constraints."
+                )
+            targets = Targets(y.copy(), None if repeats or sample_weight is None else weight.copy())
+
+        def grow_member(seed: int) -> Any:
+            own: dict[str, Any] = {"random_state": seed, "_bag": bag or range(len(weight))}
+            drawn = bag.counts(seed) if bag else weight
+            if self.oob_score:
+                own["_drawn"] = as_bits(drawn, len(drawn))
+            drawn = self._weigh_bag(drawn, y) if bag else drawn
+            if self.honest:
+                filling, choosing = halves(seed, drawn, self.honest_fraction)
+                tree, leaves, held = grower.grow_honestly(
+                    key_of(seed), choosing, filling, self.ccp_alpha
+                )
+            else:
+                tree = grower.grow(key_of(seed), drawn, self.ccp_alpha, self.keep_targets)
+            if targets:
+                leaves, held = (leaves, held) if self.honest else (grower.last_leaves(), weight)
+                own["_roster"] = roster_of(leaves, tree.n_leaves, held, targets, repeats)
+            return self._member(tree, max_features_=grower.limits.max_features, **own)
+
+        return grow_member
 
     def _add_members(
         self, grow_member: Callable[[int], Any], seeds: list[int], team: Team, progress: Progress
@@ -137,7 +208,7 @@ class Forest(AveragedTrees):
     def _snapshot(self) -> dict[str, Any]:
         forest = copy.copy(self)
         forest._adopt_members()
-        return vars(forest)
+        return forest.__dict__
 
     def _new_seeds(self, count: int) -> list[int]:
         """Distinct, and the same whether the trees come in one fit or several."""
@@ -162,18 +233,16 @@ class Forest(AveragedTrees):
             if own is not other and not all(np.array_equal(*pair) for pair in pairs):
                 return name
         own, other = self._schema, member._schema
-        same_columns = own is other or (own.kinds, own.categories) == (
-            other.kinds,
-            other.categories,
-        )
-        return None if same_columns else "categories_"
+        is_same = own is other or (own.kinds == other.kinds and own.categories == other.categories)
+        return None if is_same else "categories_"
 
     def _weigh_bag(self, counts: Floats, y: Array) -> Floats:
         return counts
 
     def _tree_parameters(self) -> dict[str, Any]:
-        names = (*TREE_RULES, "criterion", "monotonic_cst", "categorical_features")
-        return {name: getattr(self, name) for name in names if name != "random_state"}
+        return {
+            name: getattr(self, name) for name in self.estimator_params if name != "random_state"
+        }
 
     def _member(self, tree: Tree, **attributes: Any) -> Any:
         member = self._tree_class.__new__(self._tree_class)
@@ -181,7 +250,7 @@ class Forest(AveragedTrees):
         member.__dict__.update(
             {name: vars(self)[name] for name in _INHERITED if name in vars(self)}
         )
-        member._schema = self._unlabelled_schema
+        member.ccp_alpha_, member._schema = self.ccp_alpha, self._unlabelled_schema
         member._adopt([tree])
         return member
 
@@ -201,73 +270,44 @@ class Forest(AveragedTrees):
             self._adopt_members()
         return super()._fitted_ensemble()
 
+    def _bags(self, n_rows: int) -> Integers:
+        """A row of bits for each tree. Those that were kept while it grew are given up."""
+        return np.stack(
+            [
+                member.__dict__.pop("_drawn")
+                if "_drawn" in vars(member)
+                else as_bits(_counts(member), n_rows)
+                for member in self.estimators_
+            ]
+        )
+
+    def _unseen_scores(self, X: Table | Array) -> Floats:
+        return unseen_scores(self._ensemble, self._bags(len(X)), self._schema, X, self.n_jobs)
+
     def _score_out_of_bag(self, X: Table, y: Array) -> None:
-        totals, votes = np.zeros((len(X), len(self._ensemble.baseline))), np.zeros((len(X), 1))
-        for member in self.estimators_:
-            drawn = np.bincount(_drawn_rows(member), minlength=len(X))
-            unseen = drawn[: len(X), np.newaxis] == 0
-            scores = run(predict.Ensemble.predict, member._ensemble, self._schema, X, self.n_jobs)
-            totals += unseen * scores
-            votes += unseen
-        scored = votes[:, 0] > 0
-        if not scored.all():
+        scores = self._unseen_scores(X)
+        if n_lost := np.isnan(scores[:, 0]).sum():
             warnings.warn(
-                f"{(~scored).sum()} rows were drawn by every tree. Their out-of-bag predictions "
-                "are NaN, and oob_score_ leaves them out; more trees would help.",
+                f"Some inputs do not have OOB scores: {n_lost} rows were drawn by every tree. "
+                "Their predictions are NaN, and oob_score_ leaves them out; more trees would help.",
                 stacklevel=3,
             )
-        scores = totals / np.where(votes, votes, np.nan)
         self._keep_out_of_bag(scores)
-        self.oob_score_ = self._score(y[:, scored], scores[scored]) if scored.any() else np.nan
+        self.oob_score_ = self._score(self._decoded(y), scores)
+
+    def _score(self, y: Array, scores: Floats) -> float:
+        """Of the rows that have scores. y has a row for each output."""
+        scored = ~np.isnan(scores[:, 0])
+        if not scored.any():
+            return np.nan
+        metric = self.oob_score if callable(self.oob_score) else self._default_metric
+        return metric((y[0] if len(y) == 1 else y.T)[scored], self._predictions(scores)[scored])
+
+    def _decoded(self, y: Array) -> Array:
+        return y
+
+    def _default_metric(self, y: Array, predictions: Array) -> float:
+        raise NotImplementedError
 
     def _keep_out_of_bag(self, scores: Floats) -> None:
         raise NotImplementedError
-
-    def _score(self, y: Array, scores: Floats) -> float:
-        raise NotImplementedError
-
-
-class ForestRegressor(AveragedRegressor, Forest):
-    _tree_class = DecisionTreeRegressor
-
-    def _keep_out_of_bag(self, scores: Floats) -> None:
-        self.oob_prediction_ = self._predictions(scores)
-
-    def _score(self, y: Array, scores: Floats) -> float:
-        metric = self.oob_score if callable(self.oob_score) else r2_score
-        return metric(self._predictions(y.T), self._predictions(scores))
-
-
-class ForestClassifier(AveragedClassifier, Forest):
-    _rules: ClassVar[Rules] = Forest._rules | {
-        "class_weight": [*CLASS_WEIGHTS, one_of("balanced", "balanced_subsample")]
-    }
-    _tree_class = DecisionTreeClassifier
-    _balances_sample_weight = True
-
-    def _weighs_classes_once(self) -> bool:
-        return self.class_weight is not None and not self._balances_bags()
-
-    def _balances_bags(self) -> bool:
-        return self.bootstrap and self.class_weight == "balanced_subsample"
-
-    def _weigh_bag(self, counts: Floats, y: Array) -> Floats:
-        if not self._balances_bags():
-            return counts
-        return counts * weigh_classes("balanced", self._classes_by_output(), y, counts)
-
-    def _classes_by_output(self) -> list[Array]:
-        return [self.classes_] if self.n_outputs_ == 1 else self.classes_
-
-    def _keep_out_of_bag(self, scores: Floats) -> None:
-        shares = np.zeros((len(scores), np.max(self.n_classes_), self.n_outputs_))
-        for output, part in enumerate(self._by_output(scores)):
-            shares[:, : part.shape[1], output] = part
-        self.oob_decision_function_ = shares[:, :, 0] if self.n_outputs_ == 1 else shares
-
-    def _score(self, y: Array, scores: Floats) -> float:
-        metric = self.oob_score if callable(self.oob_score) else accuracy_score
-        labels = [names[codes] for names, codes in zip(self._classes_by_output(), y, strict=True)]
-        return metric(
-            labels[0] if len(y) == 1 else np.column_stack(labels), self._predictions(scores)
-        )

@@ -21,6 +21,7 @@ from sklearn.utils.validation import check_is_fitted
 from forestkit._parameters import BOOLEAN, N_JOBS, Rules, check_parameters, integer, one_of
 from forestkit._typing import Array, Floats
 from forestkit.stacking import _held_out
+from forestkit.tree._folds import checked_folds
 
 _METHODS = ("predict_proba", "decision_function", "predict")
 
@@ -156,7 +157,7 @@ class _Stacking(BaseEstimator):
         self.estimators_, parts = map(list, zip(*results, strict=True))
         if lacking := [i for i, part in enumerate(parts) if part is None]:
             cv = check_cv(self.cv, y, classifier=is_classifier(self))
-            folds = _held_out.checked_folds(cv.split(X, y, **split_params), len(y))
+            folds = checked_folds(cv.split(X, y, **split_params), len(y))
             by_fold = iter(
                 parallel(
                     delayed(_held_out.predict_fold)(*jobs[i], fold, self._codes)

@@ -1,6 +1,5 @@
 """An estimator's predictions for training rows, each made without that row."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -9,8 +8,8 @@ from sklearn.utils import _safe_indexing, get_tags
 
 from forestkit._typing import Array, Floats, Integers
 from forestkit.forest._forest import Forest
-
-Fold = tuple[Integers, Integers]
+from forestkit.forest._tasks import ForestClassifier
+from forestkit.tree._folds import Fold
 
 # Heavy rows are in every bag, so losing more than this share of a class would skew the rest.
 _MOST_LOST = 0.02
@@ -32,12 +31,17 @@ def for_all_classes(estimator: Any, method: str, scores: Array, classes: Array) 
     return full
 
 
+def _label_shares(by_output: list[Floats], classes: list[Array]) -> Floats:
+    """Each label's probability, where a row may have several."""
+    outputs = zip(by_output, classes, strict=True)
+    return np.column_stack([(shares * np.equal(seen, 1)).sum(axis=1) for shares, seen in outputs])
+
+
 def predict_columns(estimator: Any, method: str, X: Any, classes: Array | None) -> Floats:
     """What the second stage sees. `classes` is None for regression, or several labels a row."""
     prediction = getattr(estimator, method)(X)
     if isinstance(prediction, list) and method == "predict_proba":
-        outputs = zip(prediction, estimator.classes_, strict=True)
-        return np.column_stack([shares @ np.equal(seen, 1) for shares, seen in outputs])
+        return _label_shares(prediction, estimator.classes_)
     if classes is not None and is_classifier(estimator):
         prediction = for_all_classes(estimator, method, prediction, classes)
     columns = np.asarray(prediction, np.float64).reshape(len(prediction), -1)
@@ -49,35 +53,22 @@ def fit_whole(
     estimator: Any, method: str, X: Any, y: Array, params: dict[str, Any], may_use_bags: bool
 ) -> tuple[Any, Floats | None]:
     """A fit on all rows, and a bagged forest's out-of-bag columns unless too many are missing."""
-    if not (may_use_bags and isinstance(estimator, Forest) and estimator.bootstrap):
-        return clone(estimator).fit(X, y, **params), None
-    forest = clone(estimator).set_params(oob_score=estimator.oob_score or True)
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        forest.fit(X, y, **params)
-    forest.oob_score = estimator.oob_score
-    if not is_classifier(forest):
-        columns = forest.oob_prediction_.reshape(len(y), -1)
-    elif y.ndim > 1:
+    forest = clone(estimator)
+    forest.fit(X, y, **params)
+    if not (may_use_bags and isinstance(forest, Forest) and forest.bootstrap):
         return forest, None
-    else:
-        shares = forest.oob_decision_function_
-        columns = shares[:, 1:] if shares.shape[1] == 2 else shares
-        if method == "predict":
-            columns = shares.argmax(axis=1, keepdims=True) + 0 * shares[:, :1]
+    scores = columns = forest._unseen_scores(forest._read_features(X))
+    if is_classifier(forest) and method == "predict":
+        labels = forest._predictions(scores).reshape(len(y), -1)
+        columns = np.where(np.isnan(scores[:, :1]), np.nan, labels)
+    elif isinstance(forest, ForestClassifier) and y.ndim > 1:
+        columns = _label_shares(forest._by_output(scores), forest.classes_)
+    elif is_classifier(forest) and scores.shape[1] == 2:
+        columns = scores[:, 1:]
     weight = np.broadcast_to(params.get("sample_weight", 1.0), len(y)).astype(np.float64)
     groups = y if y.ndim == 1 and is_classifier(forest) else np.zeros(len(y), np.intp)
     lost = np.bincount(groups, weight * np.isnan(columns[:, 0]))
     return forest, columns if (lost <= _MOST_LOST * np.bincount(groups, weight)).all() else None
-
-
-def checked_folds(folds: Any, n_rows: int) -> list[Fold]:
-    rows = np.arange(n_rows)
-    checked = [(rows[train], rows[test]) for train, test in folds]
-    if any(np.isin(test, train, kind="table").any() for train, test in checked):
-        raise ValueError("cv has a split that tests on rows that it trains on, which would leak.")
-    if not any(len(test) for _, test in checked):
-        raise ValueError("cv gives no rows to test on.")
-    return [fold for fold in checked if len(fold[1])]
 
 
 def take_rows(params: dict[str, Any], rows: Integers, n_rows: int) -> dict[str, Any]:

@@ -24,6 +24,7 @@ TREE_RULES: Rules = LIMIT_RULES | {
     "min_weight_fraction_leaf": [between(0, 0.5, "[]")],
     "min_impurity_decrease": [NON_NEGATIVE],
     "ccp_alpha": [between(0, np.inf, "[]")],
+    "max_bins": [NONE, integer(2)],
 }
 CLASS_WEIGHTS = [NONE, instance((dict, list), "a dict or a list of dicts")]
 
@@ -42,6 +43,11 @@ class AveragedTrees(TreeModel):
         shares = [normalised(tree.feature_gains()) for tree in self._fitted_ensemble().trees]
         return normalised(self._schema.by_column(np.sum(shares, axis=0)))
 
+    def _paths(self, X: ArrayLike) -> list[Any]:
+        """For each tree, a sparse matrix of the nodes that each row passes."""
+        leaves = self._leaf_ids(X)
+        return list(map(Tree.paths_to, self._ensemble.trees, leaves.T))
+
     def _read(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
     ) -> tuple[Criterion, Table, Array, Floats | None]:
@@ -57,6 +63,9 @@ class AveragedTrees(TreeModel):
 
     def _read_target(self, y: Array, weight: Floats | None) -> tuple[Array, Floats | None]:
         return y, weight
+
+    def _predictions(self, scores: Floats) -> Array:
+        raise NotImplementedError
 
     def _adopt(self, trees: list[Tree]) -> None:
         baseline = np.zeros(trees[0].values.shape[1])

@@ -1,37 +1,43 @@
 """Grows the trees of one fit of a decision tree or forest."""
 
 import threading
-from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from forestkit._data.coding import code_features
+from forestkit._data.coding import Binning, code_features
 from forestkit._data.inputs import check_columns
 from forestkit._data.table import Table
 from forestkit._engine import grow
 from forestkit._engine.records import Draft
 from forestkit._native.threads import Team
-from forestkit._plugin import PluginError, overrides
-from forestkit._typing import Array, Floats
-from forestkit.criteria import Criterion, Sums
-from forestkit.criteria._contract import checked_impurity
-from forestkit.tree import _structure
+from forestkit._plugin import PluginError
+from forestkit._typing import Array, Floats, Integers
+from forestkit.criteria import Criterion
+from forestkit.tree import _leaves, _structure
+from forestkit.tree._describer import Describer, Description
 from forestkit.tree._limits import limits_of
 from forestkit.tree._statistics import row_bucketer, statistics_of
 from forestkit.tree._tree import Tree
 
 
-class _Description(NamedTuple):
-    """Of some nodes."""
-
-    values: list[Floats]
-    """For each output, of shape (n_values, n_nodes)."""
-    impurity: Floats | None
-
-    def value_rows(self) -> Floats:
-        return (self.values[0] if len(self.values) == 1 else np.concatenate(self.values)).T
+def _without_leaves(draft: Draft, kept: Array) -> Draft:
+    """A leaf that is not kept takes its parent along, and its sibling moves up."""
+    splits, n = draft.splits, len(draft.splits)
+    below = np.concatenate([_structure.add_up(splits, kept[np.newaxis] * 1.0)[0], kept])
+    child = splits["child"][:, :2]
+    left, right = below[np.where(child < 0, n + ~child, np.arange(n)[:, np.newaxis] + child)].T
+    stays = (left > 0) & (right > 0)
+    shapes = (_structure.shapes_of(splits) >> 2 << 2 | (left == 1) | (right == 1) * 2)[stays]
+    return draft._replace(
+        splits=_structure.assemble(
+            shapes.astype(np.uint8), splits["feature"][stays], splits["threshold"][stays]
+        ),
+        gains=draft.gains[stays],
+        leaf_counts=draft.leaf_counts[kept],
+        leaf_bounds=None if draft.leaf_bounds is None else draft.leaf_bounds[:, kept].copy(),
+    )
 
 
 class TreeGrower:
@@ -58,72 +64,99 @@ class TreeGrower:
         )
         if self.limits.monotone is not None and len(y) > 1:
             raise ValueError("monotonic_cst needs a single output.")
-        self.source = grow.Source(code_features(X, estimator._schema.categories, None, team))
+        binning = None
+        if estimator.max_bins is not None:
+            rows = slice(None) if weight is None or weight.all() else np.flatnonzero(weight)
+            binning = Binning(min(estimator.max_bins, len(X)), rows, weight)
+        self.source = grow.Source(code_features(X, estimator._schema.categories, binning, team))
         self.builders: dict[int, grow.Builder] = {}
-        self.has_impurity = overrides(criterion, Criterion, "impurity")
-        # Then splits need not be described: their values and impurities follow from the leaves'.
-        self.splits_follow = not overrides(criterion, Criterion, "value") and not (
-            self.has_impurity and overrides(criterion, Criterion, "gain")
-        )
+        self.describer = Describer(criterion, self.statistics)
 
-    def grow(self, key: int, weight: Floats) -> Tree:
+    def grow(self, key: int, weight: Floats, ccp_alpha: float, carries: bool = False) -> Tree:
+        """With `carries`, `last_leaves` covers the rows without weight too."""
+        draft = self._draft(key, weight, ccp_alpha, carries)
+        leaves, n_leaves = self.last_leaves(), len(draft.leaf_counts)
+        describer, hot = self.describer, self.statistics.hot
+        if draft.split_descriptions is not None and draft.leaf_descriptions is not None:
+            weights = _leaves.sum_values(leaves, n_leaves, weight, np.empty((0, len(weight))))[0]
+            of_splits = Description.of_draft(draft.split_descriptions)
+            return self._tree(
+                draft, weights, Description.of_draft(draft.leaf_descriptions), of_splits
+            )
+        splits_follow = describer.splits_follow and draft.leaf_bounds is None
+        if splits_follow and hot is not None and len(hot) == 1:
+            # Most leaves of a classifier are pure, and need not be described one by one.
+            n_classes = self.statistics.starts[1]
+            weights, kinds, sums = _leaves.sum_classes(leaves, n_leaves, weight, hot[0], n_classes)
+            return self._tree(draft, weights, describer.from_sums(sums), None, kinds)
+        sums = describer.sum_leaves(leaves, n_leaves, weight)
+        splits = None if splits_follow else describer.of_splits(draft.splits, sums)
+        return self._tree(draft, sums[0].copy(), describer.from_sums(sums), splits)
+
+    def grow_honestly(
+        self, key: int, choosing: Floats, filling: Floats, ccp_alpha: float
+    ) -> tuple[Tree, Integers, Floats]:
+        """Some rows' weights choose the splits, and others' fill the leaves.
+
+        Leaves that get no value are removed. Also returns each row's leaf, and its weight there.
+        """
+        draft = self._draft(key, choosing, ccp_alpha, True)
+        leaves, n_leaves = self.last_leaves(), len(draft.leaf_counts)
+        draft = draft._replace(
+            leaf_counts=np.diff(_leaves.group_rows(leaves, n_leaves, filling)[1])
+        )
+        kept = draft.leaf_counts > 0
+        bucketer = self.builders[threading.get_ident()].bucketer
+        while True:
+            draft, filling = _without_leaves(draft, kept), filling * kept.take(leaves, mode="wrap")
+            leaves = (kept.cumsum(dtype=np.int32) - 1).take(leaves, mode="wrap")
+            # A criterion may need more than a row, such as one of each treatment.
+            with np.errstate(divide="ignore", invalid="ignore"):
+                parts = self.describer.refill(bucketer, draft.splits, leaves, filling)
+            kept = np.isfinite(parts[1].value_rows()).all(axis=1)
+            if kept.all() or not kept.any():
+                return self._tree(draft, *parts), leaves, filling
+
+    def last_leaves(self) -> Integers:
+        """For the calling thread's latest tree, as `_leaves` reads them."""
+        return self.builders[threading.get_ident()].leaf_of_row
+
+    def _draft(self, key: int, weight: Floats, ccp_alpha: float, carries: bool) -> Draft:
         thread = threading.get_ident()
         if thread not in self.builders:
             bucketer = row_bucketer(self.source, self.scorer, self.limits, self.statistics)
             self.builders[thread] = grow.Builder(bucketer, self.team)
         builder: Any = self.builders[thread]
-        total, active = weight.sum(), weight > 0
-        builder.bucketer.load(
-            self.statistics, weight, self.estimator.min_weight_fraction_leaf * total
+        total, estimator = weight.sum(), self.estimator
+        builder.bucketer.load(self.statistics, weight, estimator.min_weight_fraction_leaf * total)
+        return builder.grow(
+            key, weight > 0, estimator.min_impurity_decrease * total, ccp_alpha * total, carries
         )
-        draft = builder.grow(
-            key,
-            active,
-            min_gain=self.estimator.min_impurity_decrease * total,
-            leaf_cost=self.estimator.ccp_alpha * total,
-        )
-        n_splits = len(draft.splits)
-        if draft.split_descriptions is not None and draft.leaf_descriptions is not None:
-            weights = np.bincount(builder.leaf_of_row[active], weight[active]).astype(np.float64)
-            splits, leaves = (
-                _Description(list(part[:, :, :-1].transpose(1, 2, 0)), part[:, :, -1].mean(axis=1))
-                for part in (draft.split_descriptions, draft.leaf_descriptions)
-            )
-            return self._tree(draft, weights, leaves, splits)
-        sums = builder.bucketer.sum_leaves(n_splits + 1)
-        if self.splits_follow or not n_splits:
-            return self._tree(draft, sums[0].copy(), self._describe(sums), None)
-        splits = self._describe(_structure.add_up(draft.splits, sums))
-        return self._tree(draft, sums[0].copy(), self._describe(sums), splits)
-
-    def _describe(self, sums: Floats) -> _Description:
-        """From each node's weight and sums, as rows."""
-        outputs = [Sums(sums[0], sums[1 + a : 1 + b]) for a, b in pairwise(self.statistics.starts)]
-        values = [np.atleast_2d(self.criterion.value(nodes)) for nodes in outputs]
-        for value in values:
-            if value.shape[1:] != sums.shape[1:]:
-                raise PluginError(
-                    f"{self.criterion!r}.value() returned the shape {value.shape}, not "
-                    f"(n_values, {sums.shape[1]})."
-                )
-        if not self.has_impurity:
-            return _Description(values, None)
-        first, *others = (checked_impurity(self.criterion, nodes.means) for nodes in outputs)
-        return _Description(values, sum(others, first) / len(outputs))
 
     def _tree(
-        self, draft: Draft, weights: Floats, leaves: _Description, splits: _Description | None
+        self,
+        draft: Draft,
+        weights: Floats,
+        leaves: Description,
+        splits: Description | None,
+        kinds: Integers | None = None,
     ) -> Tree:
-        values = leaves.value_rows().astype(np.float64, copy=False)
+        """With `kinds`, `leaves` describes each kind of leaf only once."""
+        values, impurity = leaves.value_rows(), leaves.impurity
+        split_values = None if splits is None else splits.value_rows().copy()
         if not values.size:
             raise PluginError(f"{self.criterion!r} gave leaves no value; is `predicted` in range?")
         if draft.leaf_bounds is not None:
-            values = self.estimator._clip_values(values, *draft.leaf_bounds)
+            lower, upper = draft.leaf_bounds
+            values = self.estimator._clip_values(values, lower, upper)
+            if split_values is not None:
+                lower, upper = (_structure.envelope(draft.splits, b) for b in (-lower, upper))
+                split_values = self.estimator._clip_values(split_values, -lower, upper)
         if values.shape[1] == 1:
-            values, value_of_leaf = values.copy(), None
+            values, value_of_leaf = values.copy() if kinds is None else values[kinds], None
         else:
-            # Most leaves of a classifier are pure, and so alike.
             values, value_of_leaf = _structure.distinct_rows(values)
+            value_of_leaf = value_of_leaf if kinds is None else value_of_leaf.take(kinds)
         if not np.isfinite(values).all():
             raise PluginError(f"{self.criterion!r} gave a leaf the value NaN or infinity.")
         return Tree(
@@ -135,8 +168,8 @@ class TreeGrower:
             weights,
             values,
             value_of_leaf,
-            leaves.impurity,
-            None if splits is None else splits.value_rows().copy(),
+            impurity if impurity is None or kinds is None else impurity.take(kinds),
+            split_values,
             None if splits is None else splits.impurity,
             draft.levels,
         )

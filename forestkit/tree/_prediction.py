@@ -2,7 +2,8 @@
 
 import dataclasses
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -13,8 +14,8 @@ from forestkit._native.threads import Team, thread_count
 from forestkit._typing import Array, Floats, Integers
 from forestkit.tree._tree import Tree
 
-Method = Callable[["predict.Ensemble", Array, int | None], Array]
-"""Such as `Ensemble.predict`: from a matrix and `n_jobs` to a result for each row."""
+Method = Callable[..., Array]
+"""Such as `Ensemble.predict`: from an ensemble, a matrix and `n_jobs` to a result for each row."""
 
 _VALUES_PER_BLOCK = 1_000_000
 _MIN_BLOCK_ROWS = 1000
@@ -29,11 +30,13 @@ def run(
     schema: Schema,
     table: Table | Array,
     n_jobs: int | None,
+    *by_row: Sequence[Any],
 ) -> Array:
+    """The method also gets its block's part of each sequence in `by_row`."""
     if not isinstance(table, Table):
-        return method(ensemble, table, n_jobs)
+        return method(ensemble, table, n_jobs, *by_row)
     if isinstance(table, ArrayTable) and ensemble.accepts(table.array):
-        return method(ensemble, table.array, n_jobs)
+        return method(ensemble, table.array, n_jobs, *by_row)
     if isinstance(table, SparseTable):
         ensemble, slots = _narrowed(ensemble)
         read = _sparse_reader(table, slots, ensemble.n_features)
@@ -43,15 +46,15 @@ def run(
     height = max(_VALUES_PER_BLOCK // ensemble.n_features, least)
     n_blocks = -(-len(table) // height)
     if n_blocks == 1:
-        return method(ensemble, read(slice(0, len(table))), n_jobs)
+        return method(ensemble, read(slice(0, len(table))), n_jobs, *by_row)
     n_threads = thread_count(n_jobs)
     n_blocks = min(-(-n_blocks // n_threads) * n_threads, len(table))
-    first = method(ensemble, read(slice(0, 1)), 1)
+    first = method(ensemble, read(slice(0, 1)), 1, *(each[:1] for each in by_row))
     result = np.empty((len(table), *first.shape[1:]), first.dtype)
 
     def run_block(i: int) -> None:
         rows = slice(len(table) * i // n_blocks, len(table) * (i + 1) // n_blocks)
-        result[rows] = method(ensemble, read(rows), 1)
+        result[rows] = method(ensemble, read(rows), 1, *(each[rows] for each in by_row))
 
     with Team(n_threads) as team:
         team.each(run_block, n_blocks)

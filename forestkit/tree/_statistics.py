@@ -49,7 +49,7 @@ def row_bucketer(
     if scorer.is_ordered:
         return grow.OrderedBucketer(source, scorer, limits, statistics)
     if not isinstance(scorer.criterion, LocalCriterion):
-        kind = grow.WideBucketer if limits.is_wide else grow.SumBucketer
+        kind = grow.WideBucketer if limits.is_wide else grow.PanelBucketer
         return kind(source, scorer, limits, statistics)
     if limits.monotone is not None:
         raise ValueError(f"monotonic_cst does not work with the local {scorer.criterion!r}.")

@@ -53,6 +53,32 @@ def locate(const Split[::1] splits):
     return np.asarray(places), np.asarray(depths)
 
 
+def envelope(const Split[::1] splits, const double[::1] at_leaves):
+    """For each split, the greatest number among its leaves'."""
+    cdef double[::1] greatest = np.full(len(splits), -np.inf)
+    cdef Py_ssize_t i, side, child
+    for i in range(splits.shape[0] - 1, -1, -1):
+        for side in range(2):
+            child = splits[i].child[side]
+            greatest[i] = max(greatest[i], at_leaves[~child] if child < 0 else greatest[i + child])
+    return np.asarray(greatest)
+
+
+def trace_paths(
+    const Py_ssize_t[::1] parents, const Py_ssize_t[::1] nodes, const Py_ssize_t[::1] ends
+):
+    """The way from the root to each node, one after another. `ends` is where each is to end."""
+    cdef Py_ssize_t[::1] paths = np.empty(ends[len(ends) - 1], np.intp)
+    cdef Py_ssize_t i, node, at
+    with nogil:
+        for i in range(nodes.shape[0]):
+            node, at = nodes[i], ends[i]
+            while node >= 0:
+                at -= 1
+                paths[at], node = node, parents[node]
+    return np.asarray(paths)
+
+
 def shapes_of(const Split[::1] splits):
     """Four bits for each split, from which `assemble` recovers all children."""
     cdef uint8_t[::1] shapes = np.empty(len(splits), np.uint8)

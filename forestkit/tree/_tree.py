@@ -5,7 +5,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn import get_config
+from sklearn.utils import check_array
 
+from forestkit._engine import predict
 from forestkit._engine.records import LEFT, MISSING, RIGHT
 from forestkit._typing import Array, Floats, Integers
 from forestkit.tree import _structure
@@ -74,6 +79,10 @@ class Tree:
     def node_count(self) -> int:
         return 2 * len(self.splits) + 1
 
+    @property
+    def capacity(self) -> int:
+        return self.node_count
+
     @cached_property
     def max_depth(self) -> int:
         return int(_structure.locate(self.splits)[1].max())
@@ -111,6 +120,13 @@ class Tree:
     @cached_property
     def children_right(self) -> Integers:
         return self._children(RIGHT)
+
+    @cached_property
+    def parents(self) -> Integers:
+        """The root has -1."""
+        parents, splits = np.full(self.node_count, _NO_CHILD), self._node_ids[: len(self.splits)]
+        parents[self.children_left[splits]] = parents[self.children_right[splits]] = splits
+        return parents
 
     @cached_property
     def feature(self) -> Integers:
@@ -185,3 +201,37 @@ class Tree:
     def feature_gains(self) -> Floats:
         """The total gain of the splits on each feature."""
         return np.bincount(self.splits["feature"], self.gains, self.n_features).astype(np.float64)
+
+    def compute_feature_importances(self, normalize: bool = True) -> Floats:
+        """`feature_gains` as shares of their sum, or else per unit of weight."""
+        gains = self.feature_gains()
+        return gains / (gains.sum() if normalize and gains.any() else self.leaf_weights.sum())
+
+    def compute_node_depths(self) -> Integers:
+        """The root has 1."""
+        depths = _structure.locate(self.splits)[1] + 1
+        return self._by_node(depths[: len(self.splits)], depths[len(self.splits) :])
+
+    def apply(self, X: ArrayLike) -> Integers:
+        """Each row's leaf. X is dense, and has a category as its index into `categories_`."""
+        rows = check_array(X, dtype=[np.float64, np.float32], ensure_all_finite=False, order="C")
+        alone = predict.Ensemble([self], np.zeros(self.values.shape[1]), self.n_features)
+        return self.leaf_ids[alone.find_leaves(rows)[:, 0]]
+
+    def predict(self, X: ArrayLike) -> Floats:
+        """The `value` of each row's leaf."""
+        values = self.value[self.apply(X)]
+        return values[:, 0] if self.n_outputs == 1 else values
+
+    def decision_path(self, X: ArrayLike) -> Any:
+        """A sparse matrix of the nodes that each row passes."""
+        return self.paths_to(self.apply(X))
+
+    def paths_to(self, nodes: Integers) -> Any:
+        """A sparse matrix with a row for each of the nodes, that marks it and its ancestors."""
+        starts = np.append(0, self.compute_node_depths()[nodes].cumsum())
+        passed = _structure.trace_paths(self.parents, np.ascontiguousarray(nodes), starts[1:])
+        as_array = get_config()["sparse_interface"] == "sparray"
+        return (sparse.csr_array if as_array else sparse.csr_matrix)(
+            (np.ones_like(passed), passed, starts), (len(nodes), self.node_count)
+        )

@@ -1,0 +1,3 @@
+from forestkit._typing import Array, Floats
+
+def weakest_links(splits: Array, gains: Floats) -> tuple[Floats, Floats]: ...
