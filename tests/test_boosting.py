@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from support import BOOSTERS, assert_same_trees, data_for, each, output, small, trees_of
+from support import BOOSTERS, data_for, each, small, trees_of
 
 import forestkit as fk
 

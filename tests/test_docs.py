@@ -8,10 +8,10 @@ import pytest
 ROOT = Path(__file__).parents[1]
 
 
-@pytest.mark.parametrize(
-    "page",
-    ["README.md", "docs/estimators.md", "docs/ensembles.md", "docs/forests.md", "docs/plugins.md"],
-)
+PAGES = ["estimators", "data", "boosting", "tuning", "forests", "ensembles", "plugins"]
+
+
+@pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES)])
 def test_examples_hold(page):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
     assert blocks

@@ -229,10 +229,12 @@ class Booster(TreeModel):
                 raise ValueError("groups must not part a query.")
         n_rows, is_own = int(active.sum()), has_val or self.validation_splitter is not None
         strata = self._strata(rows.y)
-        kinds = [a[active] for a in (whole, strata) if a is not None]
-        n_kinds = np.count_nonzero(np.bincount(kinds[0])) if kinds else 1
-        n_spare = n_rows - n_kinds if whole is None else n_kinds - 1
-        choices = choose(self, Problem(n_rows, self._n_outputs, rows.weight, n_spare, is_own))
+        counts = None if strata is None else np.bincount(strata[active])
+        if whole is None:
+            n_spare = n_rows - (1 if counts is None else np.count_nonzero(counts))
+        else:
+            n_spare = np.count_nonzero(np.bincount(whole[active])) - 1
+        choices = choose(self, Problem(n_rows, counts, rows.weight, int(n_spare), is_own))
         if earlier is not None:
             automatic = [name for name in choices if getattr(self, name, "auto") == "auto"]
             choices |= {name: self._choices[name] for name in automatic}

@@ -1,15 +1,17 @@
-"""What "auto" stands for. `docs/boosting.md` gives the reasons."""
+"""What "auto" stands for. `docs/boosting.md` has the rules as a table."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from forestkit._plugin import overrides
-from forestkit._typing import Floats
+from forestkit._typing import Floats, Integers
 from forestkit.losses import PointwiseLoss
 
 # With fewer rows, none can be spared for validation.
 _TINY = 80
+# With fewer, sampling the rows calms the trees more than it starves them.
+_SCANT = 2_000
 # With more, one model's luck matters little, and several would take long.
 _LARGE = 100_000
 _N_MODELS = 4
@@ -19,7 +21,7 @@ _MOST_ROUNDS = 2000
 class Problem(NamedTuple):
     n_rows: int
     """Those that have weight."""
-    n_outputs: int
+    class_counts: Integers | None
     weight: Floats | None
     n_spare_units: int
     """How many rows or groups could be held out."""
@@ -56,16 +58,21 @@ def choose(estimator: Any, problem: Problem) -> dict[str, Any]:
     settle("n_estimators", int(np.clip(rounds, 100, _MOST_ROUNDS)))
     settle("n_iter_no_change", int(np.clip(1.5 / rate, 10, 200)))
 
+    n_telling = float(n_rows)
+    if problem.class_counts is not None:
+        # A rare class makes for as little evidence as fewer rows of balanced ones would.
+        n_telling *= min(1, 2 - 2 * ((problem.class_counts / n_rows) ** 2).sum())
     is_symmetric = estimator.grow_policy == "symmetric"
     leaves = 64 if is_symmetric else 31
     if is_free and not is_symmetric:
-        leaves = int(np.clip(n_rows**0.5 / 3, 8, 255))
+        leaves = int(np.clip(n_telling**0.5 / 3, 8, 255))
     if estimator.grow_policy != "leafwise" and estimator.max_depth is not None:
         leaves = None
     settle("max_leaf_nodes", leaves)
     settle("min_samples_leaf", int(np.clip(n_rows // 40, 1, 5 if is_free else 20)))
     settle("max_features", 0.5 if is_free else 1.0)
-    settle("subsample", 0.3 if estimator.sampling == "goss" else 1.0)
+    share = 0.8 if is_free and n_telling < _SCANT else 1.0
+    settle("subsample", 0.3 if estimator.sampling == "goss" else share)
     # Weights that sum to one would be swamped by a penalty of one.
     settle("l2_regularization", 1.0 if weight is None else min(1.0, float(weight.sum()) / n_rows))
     return chosen

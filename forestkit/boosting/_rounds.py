@@ -22,6 +22,7 @@ from forestkit.tree._statistics import row_bucketer, statistics_of
 
 # Threads that grow a tree each queue for the GIL between trees, which takes about this long.
 _QUEUEING_NANOSECONDS = 30_000
+_GUIDING_SHARE = 0.25
 
 Guide = tuple[Floats, Floats, list[float]]
 """The descent and curvature that choose a tree's splits, and their mean magnitudes."""
@@ -113,16 +114,23 @@ class Rounds:
         return Tree(n_features, widths, splits, gains, counts, weights, values, levels=levels)
 
     def _guide(self, output: int, key: int) -> Guide:
-        """For vector leaves, a random sum of the outputs' gradients stands in for them all."""
+        """For vector leaves, the sum of a random few outputs' gradients stands in for all."""
         origin = self.ordered or self.gradients
         if self.n_trees == self.gradients.n_outputs:
             return origin.descent[output], origin.curvature[output], origin.magnitudes[output]
-        chosen = np.flatnonzero(grow.draw_rows(key, SHARE[0], len(origin.descent)))
-        chosen = chosen if 0 < len(chosen) < len(origin.descent) else [key % len(origin.descent)]
-        descent, curvature = (
-            each[chosen].sum(axis=0) for each in (origin.descent, origin.curvature)
+        n_outputs = len(origin.descent)
+        chosen = np.flatnonzero(grow.draw_rows(key, _GUIDING_SHARE, n_outputs)).tolist()
+        # The gradients of all classes would cancel out.
+        first, *others = chosen if 0 < len(chosen) < n_outputs else [key % n_outputs]
+        descent, curvature = origin.descent[first].copy(), origin.curvature[first].copy()
+        for other in others:
+            descent += origin.descent[other]
+            curvature += origin.curvature[other]
+        return (
+            descent,
+            curvature,
+            np.sum([origin.magnitudes[k] for k in (first, *others)], 0).tolist(),
         )
-        return descent, curvature, np.sum([origin.magnitudes[k] for k in chosen], axis=0).tolist()
 
     def _loaded_stepper(self, guide: Guide) -> "grow.Stepper":
         """The calling thread's own, ready for the next tree."""
@@ -152,6 +160,3 @@ class Rounds:
         stepper: Any = self.steppers[thread]
         stepper.builder.bucketer.load(*arguments)
         return stepper
-
-
-SHARE = [0.5]
