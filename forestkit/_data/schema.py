@@ -91,20 +91,26 @@ class Schema:
         if column.numeric_kind == expected:
             return column.read
         levels = column.levels
-        found = column.numeric_kind if expected != CATEGORIES else None
-        found = found or kind_of(levels.values)
         if expected == CATEGORIES:
-            code_of = self._code_of[index]
-            codes = [code_of.get(value, math.nan) for value in levels.values]
-            # Not one known, and of another type: "7" for 7, or the codes in place of the text.
-            expected = found if np.isfinite(codes).any() else kind_of(code_of) or found or expected
-            if not levels.values or found == expected:
-                return levels.reader(codes)
-        elif not levels.values or found == expected:
-            return levels.reader(as_numbers(levels.values, expected))
-        raise ValueError(
-            f"{self.name(index)} holds {found}, such as {levels.values[0]!r}, but it held "
-            f"{expected} in the fit."
+            return levels.reader(self._codes(index, levels.values))
+        found = column.numeric_kind or kind_of(levels.values)
+        if levels.values and found != expected:
+            raise self._changed(index, found, levels.values[0], expected)
+        return levels.reader(as_numbers(levels.values, expected))
+
+    def _codes(self, index: int, values: list[Any]) -> list[float]:
+        code_of = self._code_of[index]
+        # None is known, and their type is another: "7" for 7, or codes in place of text.
+        is_foreign = values and code_of and code_of.keys().isdisjoint(values)
+        if is_foreign and (found := kind_of(values)) != (expected := kind_of(code_of)):
+            raise self._changed(index, found, values[0], expected)
+        return [code_of.get(value, math.nan) for value in values]
+
+    def _changed(
+        self, index: int, found: str | None, example: Any, expected: str | None
+    ) -> Exception:
+        return ValueError(
+            f"{self.name(index)} holds {found}, such as {example!r}, but it held {expected} in the fit."
         )
 
     def read_row(self, values: Any) -> Floats | None:
@@ -113,7 +119,7 @@ class Schema:
         for index, value in enumerate(values):
             if index not in self.kinds:
                 number = value if type(value) in _PLAIN_NUMBERS else None
-            elif index in self.categories and type(value).__hash__:
+            elif index in self.categories and type(value).__hash__ is not None:
                 number = self._code_of[index].get(value)
                 if number is None and type(value) is type(next(iter(self._code_of[index]), None)):
                     number = math.nan

@@ -65,7 +65,7 @@ cdef class Bucketer:
         return unimplemented()
 
     cdef int search_level(self, Node* nodes, const int32_t* node_ids, size_t n) except -1 nogil:
-        """Give searched nodes the cut that is best for them together, or none where it is barred."""
+        """Give searched nodes the cut that is best for them together, unless it is barred."""
         return unimplemented()
 
     cdef int search_again(self, Node* nodes, size_t node_id) except -1 nogil:

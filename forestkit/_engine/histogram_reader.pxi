@@ -257,7 +257,9 @@ cdef class HistogramReader:
         finding.weight, self.scan.tallies = sums[WEIGHT], NULL
         self.scan.open(&nodes[node_id], &finding.best, sums, HISTOGRAM_WIDTH)
         to_doubles(self.missing(histogram, f), &self.fixed_point.units, sums)
-        self.offer_slots(histogram, slot, slot + 1, &sums[0] if tag >> MISSING_LEFT_BIT & 1 else NULL)
+        self.offer_slots(
+            histogram, slot, slot + 1, &sums[0] if tag >> MISSING_LEFT_BIT & 1 else NULL
+        )
         self.scan.flush()
         self.scan.tallies = tallies
         if finding.best.gain >= 0:

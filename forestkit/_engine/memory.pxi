@@ -14,7 +14,8 @@ cnp.import_array()
 cdef enum:
     CACHE_LINE = 64
 
-cdef cnp.dtype FLOAT64 = np.dtype(np.float64), INT32 = np.dtype(np.int32), UINT32 = np.dtype(np.uint32)
+cdef cnp.dtype FLOAT64 = np.dtype(np.float64), INT32 = np.dtype(np.int32)
+cdef cnp.dtype UINT32 = np.dtype(np.uint32)
 
 
 cdef inline size_t round_up(size_t n, size_t multiple) noexcept nogil:

@@ -14,24 +14,21 @@ from forestkit import losses
 from forestkit._data.features import read_features
 from forestkit._data.inputs import check_columns, check_target, check_weights
 from forestkit._data.table import ArrayTable, Table
-from forestkit._engine import grow
 from forestkit._native.threads import Team, thread_count
 from forestkit._plugin import check_task
-from forestkit._typing import Array, Floats, Integers, RandomState
+from forestkit._typing import Array, Floats, RandomState
 from forestkit.boosting._defaults import Problem, choose
 from forestkit.boosting._learner import in_loss_shape
 from forestkit.boosting._rows import Rows, check_offset
 from forestkit.boosting._rules import BOOSTING_RULES
-from forestkit.boosting._splitting import Split, last_split, units_of
+from forestkit.boosting._splitting import Holdout
 from forestkit.boosting._training import Data, Earlier, Training
 from forestkit.losses import Loss
 from forestkit.losses._links import INVERSE_LINKS
-from forestkit.losses._ranking import query_numbers
 from forestkit.tree import DecisionTreeRegressor
 from forestkit.tree._model import TreeModel, key_of, normalised
 
 _VALUES_PER_THREAD = 5_000
-_SCORED_TRAINING_ROWS = 2_000
 
 
 class Booster(TreeModel):
@@ -43,12 +40,12 @@ class Booster(TreeModel):
     validation_splitter: Any
     vector_leaves: bool
     warm_start: bool
-    _had_vector_leaves: bool
     random_state: RandomState
     loss_: Loss
     n_estimators_: int
     n_trees_per_iteration_: int
     _baselines: Floats
+    _shape: str
     _choices: dict[str, Any]
 
     def fit(
@@ -80,7 +77,10 @@ class Booster(TreeModel):
             self._needs_offset = offset is not None and "offset" not in self._plugin_columns()
             data = Data(X, table, self._read_rows(table, y, given, "", earlier is None))
             held = self._read_validation(X_val, y_val, twins)
-            booster, splits, sample = self._choose(data, groups, held is not None, earlier)
+            holdout = Holdout(data.rows, self._strata(data.rows.y), groups, self._key)
+            is_own = held is not None or self.validation_splitter is not None
+            booster = self._choose(holdout.problem(is_own), earlier is not None)
+            splits = [None] if held else holdout.splits(booster, X, self._as_given)
             work = len(table) * table.n_features * self.loss_.n_outputs(data.rows.y)
             with Team(min(thread_count(self.n_jobs), 1 + work // _VALUES_PER_THREAD)) as team:
                 training = Training(booster, data, splits, earlier, team)
@@ -89,10 +89,10 @@ class Booster(TreeModel):
                         training.watch("validation_score_", model, split.held)
                 if held is not None:
                     training.watch_apart("validation_score_", held)
-                if sample is not None:
-                    training.watch("train_score_", 0, sample)
+                if held or splits[0]:
+                    training.watch("train_score_", 0, holdout.scored_training_rows(splits[0]))
                 training.run(progress)
-            vars(self).update(training.fitted())
+            self.__dict__.update(training.fitted())
         return self
 
     def predict_raw(self, X: ArrayLike, offset: ArrayLike | None = None) -> Floats:
@@ -142,12 +142,12 @@ class Booster(TreeModel):
         check_task(loss, f"loss {self.loss!r}", self._task, type(self).__name__)
         if loss.link not in INVERSE_LINKS:
             raise ValueError(f"The link of the loss {loss!r} must be one of {list(INVERSE_LINKS)}.")
+        shape = f"loss={loss!r} and vector_leaves={self.vector_leaves}"
         if earlier is not None:
-            if repr(loss) != self._loss_as_given:
-                raise ValueError(f"warm_start needs the earlier fit's loss, {self._loss_as_given}.")
+            if shape != self._shape:
+                raise ValueError(f"warm_start needs the earlier fit's {self._shape}.")
             return read_features(self, self._schema, X, as_table=True)  # type: ignore[return-value]
-        self.loss_, self._key = loss, key_of(self.random_state)
-        self._loss_as_given: str = repr(loss)
+        self.loss_, self._key, self._shape = loss, key_of(self.random_state), shape
         table = self._learn_features(X)
         self._offset_column = self._find_offset_column()
         return table
@@ -210,56 +210,17 @@ class Booster(TreeModel):
         except ValueError as error:
             raise ValueError(f"In X_val, y_val and their like: {error}") from error
 
-    def _choose(
-        self, data: Data, groups: Any, has_val: bool, earlier: Earlier | None
-    ) -> tuple[Any, list[Split] | list[None], Integers | None]:
-        """A copy with "auto" settled, each model's split, and the rows of the training curve."""
-        rows, key = data.rows, grow.derive_key(self._key, 1)
-        active = np.ones(rows.count, bool) if rows.weight is None else rows.weight > 0
-        queries = query_numbers(rows.columns["group"]) if "group" in rows.columns else None
-        whole = queries
-        if groups is not None:
-            whole = query_numbers(
-                check_columns({"groups": groups}, ["groups"], rows.count)["groups"]
-            )
-            if (
-                queries is not None
-                and len(set(zip(queries, whole, strict=True))) > queries.max() + 1
-            ):
-                raise ValueError("groups must not part a query.")
-        n_rows, is_own = int(active.sum()), has_val or self.validation_splitter is not None
-        strata = self._strata(rows.y)
-        counts = None if strata is None else np.bincount(strata[active])
-        if whole is None:
-            n_spare = n_rows - (1 if counts is None else np.count_nonzero(counts))
-        else:
-            n_spare = np.count_nonzero(np.bincount(whole[active])) - 1
-        choices = choose(self, Problem(n_rows, counts, rows.weight, int(n_spare), is_own))
-        if earlier is not None:
+    def _choose(self, problem: Problem, is_warm: bool) -> Any:
+        """A copy in which each "auto" is settled, as the earlier fit had it if this one is warm."""
+        choices = choose(self, problem)
+        if is_warm:
             automatic = [name for name in choices if getattr(self, name, "auto") == "auto"]
             choices |= {name: self._choices[name] for name in automatic}
-            if self.vector_leaves != self._had_vector_leaves:
-                raise ValueError("warm_start needs the earlier fit's vector_leaves.")
-        self._choices, self._had_vector_leaves = choices, self.vector_leaves
-        vars(self).update({f"{name}_": value for name, value in choices.items()})
+        self._choices = choices
+        self.__dict__.update({f"{name}_": value for name, value in choices.items()})
         booster = copy.copy(self)
-        vars(booster).update(choices)
-
-        splits: list[Split] | list[None] = [None]
-        if self.validation_splitter is not None:
-            y = self._as_given(rows.y)
-            splits = [last_split(self.validation_splitter, data.given, y, active, groups, queries)]
-        elif choices["early_stopping"] and not has_val:
-            units, n_models = units_of(key, active, strata, whole), choices["n_models"]
-            size = choices["validation_fraction"]
-            splits = units.folds(n_models) if n_models > 1 else [units.holdout(size)]
-        if splits[0] is None and not has_val:
-            return booster, splits, None
-        trained = active if splits[0] is None else splits[0].trained
-        numbers = np.arange(rows.count) if queries is None else queries
-        drawn = grow.draw_rows(key, min(1, _SCORED_TRAINING_ROWS / trained.sum()), rows.count)
-        drawn[numbers[trained.argmax()]] = True
-        return booster, splits, np.flatnonzero(drawn[numbers] & trained)
+        booster.__dict__.update(choices)
+        return booster
 
     def _offset(self, features: Table | Array, offset: Any, name: str = "offset") -> Floats | None:
         """The given offset plus that in X, with a row for each output or one for all."""

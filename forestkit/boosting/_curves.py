@@ -15,6 +15,8 @@ from forestkit.losses import Loss
 Score = Callable[[Floats], float]
 """From raw scores, in the shape that losses take. Higher is better."""
 
+_NEGLIGIBLE = 1e-3
+
 
 def by_loss(loss: Loss, rows: Rows) -> Score:
     objective = loss.bind(
@@ -52,11 +54,18 @@ def by_scorer(booster: Any, X: Any, rows: Rows, ensemble: Callable[[], Any]) -> 
 class EarlyStopping:
     """Follows the validation score, from the baseline's on. NaN never counts as the best."""
 
-    def __init__(self, patience: int, tol: float) -> None:
+    def __init__(self, patience: int, tol: float | str) -> None:
         self.patience, self.tol = patience, tol
-        self.best_round, self.best = 0, -np.inf
+        self.best_round = 0
+        self.bests: list[float] = []
 
-    def is_over(self, n_rounds: int, score: float) -> bool:
-        if score > self.best + self.tol:
-            self.best_round, self.best = n_rounds, score
-        return n_rounds - self.best_round >= self.patience
+    def is_over(self, score: float) -> bool:
+        best = self.bests[-1] if self.bests else -np.inf
+        if score > best + (0 if isinstance(self.tol, str) else self.tol):
+            self.best_round, best = len(self.bests), score
+        self.bests.append(best)
+        if len(self.bests) <= self.patience:
+            return False
+        # A loss may have any constant added, which what it has fallen by does not show.
+        scale = min(abs(best), best - self.bests[0]) if self.tol == "auto" else 0
+        return not best - self.bests[-1 - self.patience] > _NEGLIGIBLE * scale

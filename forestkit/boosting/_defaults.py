@@ -63,7 +63,7 @@ def choose(estimator: Any, problem: Problem) -> dict[str, Any]:
         # A rare class makes for as little evidence as fewer rows of balanced ones would.
         n_telling *= min(1, 2 - 2 * ((problem.class_counts / n_rows) ** 2).sum())
     is_symmetric = estimator.grow_policy == "symmetric"
-    leaves = 64 if is_symmetric else 31
+    leaves: int | None = 64 if is_symmetric else 31
     if is_free and not is_symmetric:
         leaves = int(np.clip(n_telling**0.5 / 3, 8, 255))
     if estimator.grow_policy != "leafwise" and estimator.max_depth is not None:

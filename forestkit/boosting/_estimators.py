@@ -116,8 +116,9 @@ class GradientBoostingRegressor(RegressorMixin, _ValueBooster):
         The validation score: the negated loss, or any scikit-learn scorer.
     n_iter_no_change : int or "auto", default="auto"
         How many rounds may pass without a new best.
-    tol : float, default=0.0
-        By how much the score must rise to count as a new best.
+    tol : float or "auto", default="auto"
+        By how much the score must rise to count as a new best. With "auto" any rise does, but the
+        fit stops once `n_iter_no_change` rounds together gain under a thousandth.
     warm_start : bool, default=False
         Keep the fitted rounds and the choices made for them, and add more up to `n_estimators`.
     verbose : int, default=0
@@ -176,7 +177,7 @@ class GradientBoostingRegressor(RegressorMixin, _ValueBooster):
         validation_splitter: Any = None,
         scoring: Any = "loss",
         n_iter_no_change: int | str = "auto",
-        tol: float = 0.0,
+        tol: float | str = "auto",
         warm_start: bool = False,
         verbose: int = 0,
         n_jobs: int | None = None,
@@ -244,7 +245,7 @@ class GradientBoostingRanker(_ValueBooster):
         validation_splitter: Any = None,
         scoring: Any = "loss",
         n_iter_no_change: int | str = "auto",
-        tol: float = 0.0,
+        tol: float | str = "auto",
         warm_start: bool = False,
         verbose: int = 0,
         n_jobs: int | None = None,
@@ -339,7 +340,7 @@ class GradientBoostingClassifier(ClassifierMixin, Booster):
         validation_splitter: Any = None,
         scoring: Any = "loss",
         n_iter_no_change: int | str = "auto",
-        tol: float = 0.0,
+        tol: float | str = "auto",
         class_weight: Any = None,
         warm_start: bool = False,
         verbose: int = 0,

@@ -65,5 +65,8 @@ def code_for_boosting(
 
 def _are_same(new: list[Lookup], old: tuple[Lookup, ...]) -> bool:
     return len(new) == len(old) and all(
-        all(map(np.array_equal, *pair)) for pair in zip(new, old, strict=True)
+        a.columns == b.columns
+        and np.array_equal(a.keys, b.keys)
+        and np.array_equal(a.values, b.values)
+        for a, b in zip(new, old, strict=True)
     )

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from forestkit._engine import grow, predict
-from forestkit._typing import Floats, Integers
+from forestkit._typing import Array, Integers
 from forestkit.boosting._rounds import Rounds
 from forestkit.boosting._rows import Rows
 from forestkit.boosting._sampling import sample_by_gradient, subsample
@@ -31,7 +31,7 @@ class Learner:
             sample = sample_by_gradient(key, self.fraction, self.gradients, self.active)
         else:
             sample = subsample(key, self.fraction, self.gradients.raw.shape[1], self.active)
-        self.trees += self.rounds.grow(grow.derive_key(self.tree_key, number), sample)
+        self.trees += self.rounds.grow_trees(grow.derive_key(self.tree_key, number), sample)
 
     def replay_round(self, trees: list[Tree], leaves: Iterator[Integers]) -> None:
         """Take an earlier fit's trees as if they had just been grown."""
@@ -58,5 +58,5 @@ def scaled(trees: list[Tree], factor: float) -> list[Tree]:
     return [dataclasses.replace(tree, values=tree.values * factor) for tree in trees]
 
 
-def in_loss_shape(raw: Floats) -> Floats:
+def in_loss_shape(raw: Array) -> Array:
     return raw[0] if len(raw) == 1 else raw

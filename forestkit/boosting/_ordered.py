@@ -9,7 +9,7 @@ import numpy as np
 from forestkit._native.threads import Team
 from forestkit._typing import Floats, Integers
 from forestkit.boosting._rows import Rows
-from forestkit.boosting._splitting import shuffled
+from forestkit.boosting._sampling import shuffled
 from forestkit.criteria import Newton, Sums
 from forestkit.losses import Loss
 

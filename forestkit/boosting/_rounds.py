@@ -78,14 +78,14 @@ class Rounds:
     def run(self, key: int, active: Array | None) -> list[Tree]:
         """Grow on the active rows, or on all for None, and update every row's raw scores."""
         self.update()
-        return self.grow(key, active)
+        return self.grow_trees(key, active)
 
     def update(self) -> None:
         self.gradients.update(self.team, self.team.size if self.tree_each else self.n_row_tasks)
         if self.ordered:
             self.ordered.update(self.team)
 
-    def grow(self, key: int, active: Array | None) -> list[Tree]:
+    def grow_trees(self, key: int, active: Array | None) -> list[Tree]:
         def grow_tree(output: int) -> Tree:
             return self._grow(output, grow.derive_key(key, output), active)
 

@@ -50,7 +50,7 @@ BOOSTING_RULES: Rules = {
         Rule(lambda x: hasattr(x, "split") and not isinstance(x, str), "a splitter"),
     ],
     "scoring": [NONE, instance(str, "'loss' or a scorer's name"), CALLABLE],
-    "tol": [NON_NEGATIVE],
+    "tol": [NON_NEGATIVE, one_of("auto")],
     "warm_start": [BOOLEAN],
     "verbose": [BOOLEAN, integer(0)],
 }

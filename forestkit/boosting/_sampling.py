@@ -11,6 +11,11 @@ _STEEP_SHARE = 2 / 3
 _ROWS_FOR_CUTOFF = 2000
 
 
+def shuffled(key: int, n: int) -> Integers:
+    # NumPy promises that this generator's numbers will never change.
+    return np.random.RandomState(grow.derive_key(key, 0) % 2**32).permutation(n)
+
+
 def rows_for_bins(key: int, n_rows: int, active: Array | None) -> Integers | slice:
     n_active = n_rows if active is None else np.count_nonzero(active)
     sample = subsample(key, min(1, _BINNED_ROWS / n_active), n_rows, active)

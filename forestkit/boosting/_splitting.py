@@ -1,12 +1,20 @@
 """Which rows a booster holds out, for each of its models."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils.metadata_routing import get_routing_for_object
 
+from forestkit._data.inputs import check_columns
 from forestkit._engine import grow
 from forestkit._typing import Array, Integers
+from forestkit.boosting._defaults import Problem
+from forestkit.boosting._rows import Rows
+from forestkit.boosting._sampling import shuffled
+from forestkit.losses._ranking import query_numbers
+
+_SCORED_TRAINING_ROWS = 2_000
 
 
 class Split(NamedTuple):
@@ -15,73 +23,98 @@ class Split(NamedTuple):
     held: Integers
 
 
-class Units(NamedTuple):
-    """The rows that have weight, shuffled, in units that must stay whole: groups, or rows alone."""
+class Holdout:
+    """Holds out units that stay whole: groups, else queries, else rows alone, by strata."""
 
-    n_rows: int
-    rows: Integers
-    unit_of_row: Integers
-    """For each of `rows`. Negative for the first of each stratum, which always trains."""
+    def __init__(self, rows: Rows, strata: Array | None, groups: Any, key: int) -> None:
+        self.rows, self.strata, self.groups = rows, strata, groups
+        self.key = grow.derive_key(key, 1)
+        self.active = np.ones(rows.count, bool) if rows.weight is None else rows.weight > 0
+        self.queries = query_numbers(rows.columns["group"]) if "group" in rows.columns else None
+        self.wholes = self.queries
+        if groups is not None:
+            (checked,) = check_columns({"groups": groups}, ["groups"], rows.count).values()
+            self.wholes = query_numbers(checked)
+            if self.queries is not None:
+                group_of_query = np.empty_like(self.wholes)
+                group_of_query[self.queries] = self.wholes
+                if (group_of_query[self.queries] != self.wholes).any():
+                    raise ValueError("groups must not part a query.")
 
-    @property
-    def n_spare(self) -> int:
-        return int(self.unit_of_row.max()) + 1
+    def problem(self, has_own_validation: bool) -> Problem:
+        n_rows, weight = int(np.count_nonzero(self.active)), self.rows.weight
+        rows = slice(None) if weight is None else self.active
+        counts = None if self.strata is None else np.bincount(self.strata[rows])
+        if self.wholes is None:
+            n_spare = n_rows - (1 if counts is None else np.count_nonzero(counts))
+        else:
+            n_spare = np.count_nonzero(np.bincount(self.wholes[rows])) - 1
+        return Problem(n_rows, counts, weight, int(n_spare), has_own_validation)
 
-    def folds(self, n_folds: int) -> list[Split]:
-        spare = self.unit_of_row >= 0
-        return [self._split(spare & (self.unit_of_row % n_folds == k)) for k in range(n_folds)]
+    def splits(self, booster: Any, X: Any, as_given: Callable[[Array], Array]) -> list[Any]:
+        """For each of the booster's models a `Split`, or None if it trains on all rows."""
+        if booster.validation_splitter is not None:
+            return [self._last_split(booster.validation_splitter, X, as_given(self.rows.y))]
+        if not booster.early_stopping:
+            return [None]
+        units, n_models = self._units(), booster.n_models
+        if n_models == 1:
+            return [self._split(self._share(units, booster.validation_fraction))]
+        return [self._split((units >= 0) & (units % n_models == k)) for k in range(n_models)]
 
-    def holdout(self, size: float) -> Split:
-        """A share, or a number, of the rows; with groups, about that."""
-        count = int(size) if size >= 1 else int(np.ceil(size * len(self.rows)))
-        n_spare_rows = np.count_nonzero(self.unit_of_row >= 0)
-        if count > n_spare_rows:
+    def scored_training_rows(self, split: Split | None) -> Integers:
+        """A sample, in whole queries."""
+        trained = self.active if split is None else split.trained
+        numbers = np.arange(len(trained)) if self.queries is None else self.queries
+        share = min(1, _SCORED_TRAINING_ROWS / np.count_nonzero(trained))
+        drawn = grow.draw_rows(self.key, share, len(trained))
+        drawn[numbers[trained.argmax()]] = True
+        return np.flatnonzero(drawn[numbers] & trained)
+
+    def _units(self) -> Integers:
+        """Each row's unit, in a random order. One group, or one row of each stratum, has -1."""
+        rows, units = np.flatnonzero(self.active), np.full(len(self.active), -1)
+        if self.wholes is not None:
+            present, group_of_row = np.unique(self.wholes[rows], return_inverse=True)
+            units[rows] = shuffled(self.key, len(present))[group_of_row] - 1
+            return units
+        rows = rows[shuffled(self.key, len(rows))]
+        spare = rows[1:]
+        if self.strata is not None:
+            rows = rows[self.strata[rows].astype(np.uint16).argsort(kind="stable")]
+            spare = rows[1:][np.diff(self.strata[rows]) == 0]
+        units[spare] = np.arange(len(spare))
+        return units
+
+    def _share(self, units: Integers, size: float) -> Array:
+        """A mask of a share, or a number, of the rows; with groups, of about that."""
+        n_rows, n_spare = np.count_nonzero(self.active), np.count_nonzero(units >= 0)
+        count = int(size) if size >= 1 else int(np.ceil(size * n_rows))
+        if count > n_spare:
             raise ValueError(
-                f"validation_fraction asks for {count} rows, and only {n_spare_rows} of the "
-                f"{len(self.rows)} samples can be spared."
+                f"validation_fraction asks for {count} rows, and only {n_spare} of the "
+                f"{n_rows} samples can be spared."
             )
-        n_units = -(-count * self.n_spare // n_spare_rows)
-        is_held = np.zeros(self.n_spare + 1, bool)
-        is_held[np.arange(n_units) * self.n_spare // n_units] = True
-        return self._split(is_held[self.unit_of_row])
+        n_units = int(units.max()) + 1
+        n_held = -(-count * n_units // n_spare)
+        is_held = np.zeros(n_units + 1, bool)
+        is_held[np.arange(n_held) * n_units // n_held] = True
+        return is_held[units]
 
     def _split(self, is_held: Array) -> Split:
-        trained, held = np.zeros((2, self.n_rows), bool)
-        trained[self.rows], held[self.rows] = ~is_held, is_held
-        return Split(trained, np.flatnonzero(held))
+        return Split(self.active & ~is_held, np.flatnonzero(is_held))
 
-
-def units_of(key: int, active: Array, strata: Array | None, groups: Integers | None) -> Units:
-    """`groups` are numbered from zero, and take the place of the strata."""
-    rows = np.flatnonzero(active)
-    if groups is not None:
-        present, group_of_row = np.unique(groups[rows], return_inverse=True)
-        return Units(len(active), rows, shuffled(key, len(present))[group_of_row] - 1)
-    rows = rows[shuffled(key, len(rows))]
-    is_spare = np.arange(len(rows)) > 0
-    if strata is not None:
-        rows = rows[strata[rows].astype(np.uint16).argsort(kind="stable")]
-        is_spare[1:] = strata[rows[1:]] == strata[rows[:-1]]
-    return Units(len(active), rows, np.where(is_spare, is_spare.cumsum() - 1, -1))
-
-
-def shuffled(key: int, n: int) -> Integers:
-    # NumPy promises that this generator's numbers will never change.
-    return np.random.RandomState(grow.derive_key(key, 0) % 2**32).permutation(n)
-
-
-def last_split(
-    splitter: Any, X: Any, y: Array, active: Array, groups: Any, queries: Integers | None
-) -> Split:
-    """A time-ordered splitter's last trains on the most. A query goes whole to the held side."""
-    if groups is None and get_routing_for_object(splitter).consumes("split", ["groups"]):
-        groups = queries
-    *_, (train, test) = splitter.split(X, y, groups)
-    trained, held = np.zeros((2, len(active)), bool)
-    trained[train], held[test] = True, True
-    if queries is not None:
-        held = np.isin(queries, queries[held])
-    trained &= active & ~held
-    if not trained.any() or not (held & active).any():
-        raise ValueError(f"validation_splitter {splitter!r} leaves one side without a weighty row.")
-    return Split(trained, np.flatnonzero(held & active))
+    def _last_split(self, splitter: Any, X: Any, y: Array) -> Split:
+        """A time-ordered splitter's last trains the most. A query goes whole to the held side."""
+        groups = self.groups
+        if groups is None and get_routing_for_object(splitter).consumes("split", ["groups"]):
+            groups = self.queries
+        *_, (train, test) = splitter.split(X, y, groups)
+        trained, held = np.zeros((2, len(self.active)), bool)
+        trained[train], held[test] = True, True
+        if self.queries is not None:
+            held = np.isin(self.queries, self.queries[held])
+        split = Split(trained & self.active & ~held, np.flatnonzero(held & self.active))
+        if not split.trained.any() or not len(split.held):
+            raise ValueError(f"validation_splitter {splitter!r} leaves a side without any weight.")
+        return split

@@ -15,7 +15,7 @@ from forestkit._data.schema import Lookup, Schema
 from forestkit._data.table import Table
 from forestkit._typing import Array, Floats, Integers
 from forestkit.boosting._gradients import Gradients
-from forestkit.boosting._splitting import shuffled
+from forestkit.boosting._sampling import shuffled
 
 FEW_LEVELS = 32
 """As in the engine, which splits on the best set of so many."""

@@ -47,7 +47,7 @@ class Training:
         self,
         booster: Any,
         data: Data,
-        splits: list[Split] | list[None],
+        splits: list[Split | None],
         earlier: Earlier | None,
         team: Team,
     ) -> None:
@@ -63,7 +63,8 @@ class Training:
         booster._schema, source, self.as_trained = code_for_boosting(
             booster, data.table, shared, grow.derive_key(booster._key, 0), team, earlier is not None
         )
-        self.team, self.learners = (team if len(splits) > 1 else Team(1)), []
+        self.team = team if len(splits) > 1 else Team(1)
+        self.learners: list[Learner] = []
         for i in range(len(splits)):
             gradients = (
                 shared if len(splits) == 1 else self._gradients(self.rows[i], slice(i, i + 1))
@@ -143,9 +144,8 @@ class Training:
             for name in scores[0]:
                 values = [each[name] for each in scores if name in each]
                 self.history[name].append(sum(values) / len(values))
-            is_over = booster.early_stopping and stopping.is_over(
-                n_rounds, self.history["validation_score_"][-1]
-            )
+            scored = self.history["validation_score_"]
+            is_over = booster.early_stopping and stopping.is_over(scored[-1])
             self.n_kept = max(stopping.best_round, n_old) if booster.early_stopping else n_rounds
             return is_over
 
