@@ -110,7 +110,8 @@ class Schema:
         self, index: int, found: str | None, example: Any, expected: str | None
     ) -> Exception:
         return ValueError(
-            f"{self.name(index)} holds {found}, such as {example!r}, but it held {expected} in the fit."
+            f"{self.name(index)} holds {found}, such as {example!r}, but it held {expected} "
+            "in the fit."
         )
 
     def read_row(self, values: Any) -> Floats | None:
