@@ -20,6 +20,7 @@ FORESTS = [
 ]
 BOOSTERS = [fk.GradientBoostingClassifier, fk.GradientBoostingRegressor]
 ESTIMATORS = TREES + FORESTS + BOOSTERS
+WITH_ADABOOST = [*ESTIMATORS, fk.AdaBoostClassifier]
 CLASSIFIERS = [kind for kind in ESTIMATORS if issubclass(kind, ClassifierMixin)]
 REGRESSORS = [kind for kind in ESTIMATORS if kind not in CLASSIFIERS]
 
@@ -46,6 +47,8 @@ def exact(kind, **parameters):
     """An estimator that reproduces its training rows: leaves of one row, and no sampling."""
     if kind in BOOSTERS:
         defaults = {"min_samples_leaf": 1, "l2_regularization": 0.0, "learning_rate": 1.0}
+    elif kind is fk.AdaBoostClassifier:
+        defaults = {"max_depth": None, "algorithm": "real"}
     else:
         defaults = {"bootstrap": False} if kind in FORESTS else {}
     return small(kind, **defaults | parameters)

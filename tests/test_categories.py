@@ -8,12 +8,13 @@ import oracle
 import pytest
 from custom import Hellinger, MeanGap, Spread, Tsallis
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import ClassifierMixin
 from support import (
     BOOSTERS,
     CLASSIFIERS,
-    ESTIMATORS,
     FORESTS,
     REGRESSORS,
+    WITH_ADABOOST,
     assert_same_trees,
     each,
     exact,
@@ -86,7 +87,7 @@ def mixed_data(n_rows, levels, seed=0, missing=0.05):
 
 
 def target_for(kind, y, n_classes=2):
-    return y.argsort().argsort() * n_classes // len(y) if kind in CLASSIFIERS else y
+    return y.argsort().argsort() * n_classes // len(y) if issubclass(kind, ClassifierMixin) else y
 
 
 @pytest.mark.parametrize(
@@ -165,7 +166,7 @@ def test_a_criterion_orders_categories_by_its_own_key(kind):
     assert left.tolist() == [3]
 
 
-@each(ESTIMATORS)
+@each(WITH_ADABOOST)
 @pytest.mark.parametrize("levels", [[3, 32], [51, 53, 126], [128, 255], [300]], ids=str)
 def test_predictions_follow_the_public_arrays(kind, levels):
     X, y = mixed_data(7000 if max(levels) > 100 else 2000, levels)
@@ -186,7 +187,7 @@ def test_predictions_follow_the_public_arrays(kind, levels):
     assert_array_equal(output(model, X)[-1:], output(model, X[-1:]))
 
 
-@each(ESTIMATORS)
+@each(WITH_ADABOOST)
 def test_unseen_categories_are_missing(kind):
     x = np.tile([0, 1, 2, np.nan], 30)
     model = exact(kind, categorical_features=[True]).fit(np.c_[x], np.tile([0, 1, 2, 3], 30))

@@ -13,8 +13,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from support import (
     CLASSIFIERS,
-    ESTIMATORS,
     REGRESSORS,
+    WITH_ADABOOST,
     assert_same_trees,
     each,
     exact,
@@ -105,7 +105,7 @@ def test_every_type_of_column(kind, least):
         assert_array_equal([model.predict(frame[i : i + 1])[0] for i in range(12)], y[:12])
 
 
-@each(ESTIMATORS)
+@each(WITH_ADABOOST)
 def test_a_mixed_frame_gives_the_model_of_its_numbers(kind):
     rng = np.random.default_rng(0)
     X = np.column_stack([rng.integers(n, size=400) for n in (5, 2, 50, 90)]).astype(float)
@@ -123,7 +123,7 @@ def test_a_mixed_frame_gives_the_model_of_its_numbers(kind):
         assert_array_equal(output(model, data), expected)
 
 
-@each(ESTIMATORS)
+@each(WITH_ADABOOST)
 def test_categories_match_by_value(kind):
     frame = pd.DataFrame({"animal": pd.Categorical(["ant", "bee", "cow"])})
     model = exact(kind).fit(frame, [1, 2, 3])
@@ -154,7 +154,7 @@ def test_any_values_can_be_categories(column):
     assert_array_equal([model.predict(frame[i : i + 1])[0] for i in range(3)], [5, 1, 3])
 
 
-@each(ESTIMATORS)
+@each(WITH_ADABOOST)
 @pytest.mark.parametrize("frame_of", [pd.DataFrame, pl.DataFrame, pa.table])
 def test_other_columns_are_refused_by_name(kind, frame_of):
     model = small(kind).fit(frame_of({"age": [1, 2], "town": ["x", "y"]}), [0, 1])
@@ -176,7 +176,7 @@ def test_labels_that_are_no_strings_must_match_too():
         model.predict(pd.DataFrame(np.eye(2))[[1, 0]])
 
 
-@each(ESTIMATORS)
+@each(WITH_ADABOOST)
 def test_odd_names(kind):
     names = ["x[0]<1", 'a, "b": c', "größe", "two\nlines"]
     frame = pd.DataFrame(np.eye(4), columns=names)

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import ClassifierMixin
 from support import (
     BOOSTERS,
-    CLASSIFIERS,
-    ESTIMATORS,
     REGRESSORS,
+    WITH_ADABOOST,
     assert_same_trees,
     data_for,
     each,
@@ -33,7 +33,7 @@ COLUMNS = {
 }
 
 
-@each(ESTIMATORS)
+@each(WITH_ADABOOST)
 @pytest.mark.parametrize("column", COLUMNS)
 def test_any_distinct_values_can_be_parted(kind, column):
     X, y = COLUMNS[column][:, np.newaxis], np.arange(4)
@@ -82,7 +82,7 @@ def test_an_unseen_nan_follows_the_heavier_child(kind, sign):
     assert exact(kind, **size).fit(X, y, [5, 5, 1, 1, 1]).predict([[np.nan]]) == [0]
 
 
-@each(ESTIMATORS)
+@each(WITH_ADABOOST)
 def test_a_column_of_nan_has_no_effect(kind):
     X = np.column_stack([np.full(4, np.nan), np.arange(4)])
     model = exact(kind).fit(X, [0, 0, 1, 1])
@@ -90,12 +90,12 @@ def test_a_column_of_nan_has_no_effect(kind):
     assert_array_equal(output(model, np.nan_to_num(X, nan=5)), output(model, X))
 
 
-@each(ESTIMATORS)
+@each(WITH_ADABOOST)
 def test_one_row(kind):
     assert_array_equal(small(kind).fit([[1.0, 2.0]], [3]).predict([[0, 0], [np.nan, 9]]), [3, 3])
 
 
-@each(ESTIMATORS)
+@each(WITH_ADABOOST)
 def test_memory_layouts(kind, tmp_path):
     X, y = data_for(kind, 300, missing=0.1)
     weight = np.random.default_rng(0).random(len(y))
@@ -116,14 +116,14 @@ def test_memory_layouts(kind, tmp_path):
             assert_array_equal(given, original)
 
 
-@each(ESTIMATORS)
+@each(WITH_ADABOOST)
 def test_float32_gives_the_model_of_its_values(kind):
     X, y = data_for(kind, 400, missing=0.1)
     X = X.astype(np.float32)
     assert_same_trees(small(kind).fit(X, y), small(kind).fit(X.astype(float), y))
 
 
-@each(ESTIMATORS)
+@each(WITH_ADABOOST)
 def test_column_names(kind):
     X, y = data_for(kind, n_features=4)
     frame = pd.DataFrame(X, columns=["x[0]<1", 'a, "b": c', "größe", "two\nlines"])
@@ -142,7 +142,7 @@ def test_column_names(kind):
 GOOD = {"X": [[0], [1], [2]], "y": [1, 2, 3]}
 
 
-@each(ESTIMATORS)
+@each(WITH_ADABOOST)
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -168,15 +168,15 @@ def test_bad_training_data(kind, arguments, message):
         small(kind).fit(**GOOD | arguments)
 
 
-@each(ESTIMATORS)
+@each(WITH_ADABOOST)
 def test_bad_targets(kind):
-    classifies = kind in CLASSIFIERS
+    classifies = issubclass(kind, ClassifierMixin)
     for y in [[0.5, 1.5, 2.25]] if classifies else [["a", "b", "c"], [0, 1, 1e200]]:
         with pytest.raises(ValueError, match="continuous" if classifies else r"\by\b"):
             small(kind).fit(GOOD["X"], y)
 
 
-@each(ESTIMATORS)
+@each(WITH_ADABOOST)
 def test_bad_rows_to_predict(kind):
     model = small(kind).fit(**GOOD)
     for X, message in [((2, 3), "3 features"), (4, "2D"), ((0, 1), "0 sample"), ((1, 1, 1), "dim")]:
@@ -186,6 +186,7 @@ def test_bad_rows_to_predict(kind):
 
 
 BAD_PARAMETERS = {
+    "algorithm": ["SAMME.R"],
     "bootstrap": ["yes"],
     "ccp_alpha": [-1.0, np.nan],
     "ccp_cv": [1, "five"],
@@ -238,7 +239,7 @@ BAD_PARAMETERS = {
 }
 
 
-@each(ESTIMATORS)
+@each(WITH_ADABOOST)
 def test_bad_parameters_are_named(kind):
     unnamed = []
     for name in kind().get_params():
@@ -252,7 +253,7 @@ def test_bad_parameters_are_named(kind):
     assert not unnamed
 
 
-@each(ESTIMATORS)
+@each(WITH_ADABOOST)
 @pytest.mark.parametrize(
     "name", ["max_depth", "max_leaf_nodes", "min_samples_leaf", "max_features"]
 )

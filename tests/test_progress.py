@@ -2,7 +2,16 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.callback import FitCallback
-from support import BOOSTERS, ESTIMATORS, FORESTS, TREES, data_for, each, output, small
+from support import (
+    BOOSTERS,
+    FORESTS,
+    TREES,
+    WITH_ADABOOST,
+    data_for,
+    each,
+    output,
+    small,
+)
 
 
 class Recorder(FitCallback):
@@ -26,7 +35,7 @@ class Recorder(FitCallback):
         self.events.append("teardown")
 
 
-@each(ESTIMATORS)
+@each(WITH_ADABOOST)
 def test_a_callback_sees_each_step_and_the_model_so_far(kind):
     X, y = data_for(kind)
     recorder, n_steps = Recorder(), 0 if kind in TREES else 8
@@ -45,7 +54,7 @@ def test_a_callback_stops_the_fit(kind):
     assert_array_equal(output(model, X), output(small(kind, n_estimators=3).fit(X, y), X))
 
 
-@each(ESTIMATORS)
+@each(WITH_ADABOOST)
 def test_a_failing_callback_is_torn_down_and_the_earlier_fit_stays(kind):
     X, y = data_for(kind)
     model, recorder = small(kind).fit(X, y), Recorder(fails=True)

@@ -7,10 +7,10 @@ import pytest
 from custom import Tsallis
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.base import ClassifierMixin
 from support import (
     BOOSTERS,
-    CLASSIFIERS,
-    ESTIMATORS,
+    WITH_ADABOOST,
     assert_same_splits,
     assert_same_trees,
     each,
@@ -35,7 +35,7 @@ def awkward(n_rows, seed=0):
 
 def check_same_model(kind, n_rows, n_classes=2, weighted=False, **parameters):
     X, y = awkward(n_rows)
-    y = y.argsort().argsort() * n_classes // n_rows if kind in CLASSIFIERS else y
+    y = y.argsort().argsort() * n_classes // n_rows if issubclass(kind, ClassifierMixin) else y
     weight = np.arange(n_rows) % 4 if weighted else None
     dense = small(kind, **parameters).fit(X, y, weight)
     model = small(kind, **parameters).fit(sparse.csr_array(X), y, weight)
@@ -44,7 +44,7 @@ def check_same_model(kind, n_rows, n_classes=2, weighted=False, **parameters):
     assert_array_equal(model.apply(sparse.csr_array(X[:3])), dense.apply(X[:3]))
 
 
-@each(ESTIMATORS)
+@each(WITH_ADABOOST)
 @pytest.mark.parametrize(("n_rows", "n_classes", "weighted"), [(60, 2, True), (900, 4, False)])
 def test_the_model_is_the_dense_one(kind, n_rows, n_classes, weighted):
     options = {"subsample": 0.8, "max_features": 0.5, "min_samples_leaf": 3}
@@ -93,7 +93,7 @@ def untidy(format_, index_type):
     return matrix
 
 
-@each(ESTIMATORS)
+@each(WITH_ADABOOST)
 @pytest.mark.parametrize("format_", [sparse.csr_matrix, sparse.csc_array])
 @pytest.mark.parametrize("index_type", [np.int32, np.int64])
 def test_untidy_matrices_are_read_and_left_as_they_are(kind, format_, index_type):
@@ -112,7 +112,7 @@ def test_formats_and_types(format_, dtype):
     assert_array_equal(fk.DecisionTreeRegressor().fit(matrix, range(6)).predict(matrix), range(6))
 
 
-@each(ESTIMATORS)
+@each(WITH_ADABOOST)
 def test_a_matrix_of_zeros(kind):
     X = sparse.csr_array((30, 4))
     assert len(np.unique(output(small(kind).fit(X, np.arange(30) % 2), X), axis=0)) == 1

@@ -5,7 +5,6 @@
 # rows, which are most nodes: there it is the loops' ends that cost time, and not their bodies.
 
 from libc.stdint cimport INT32_MAX, UINT32_MAX, int32_t, uint8_t, uint32_t, uint64_t
-from libc.string cimport memset
 
 from forestkit._native.quad cimport (
     as_doubles, at_most4, f64x2, f64x4, i32x4, i64x4, keep_where, lane4, least4, make_f64x4,
@@ -14,10 +13,10 @@ from forestkit._native.quad cimport (
 
 cdef enum:
     # Against the other ways, a pass is free this often, and also for so many rows in all.
-    FREE_PASSES = 4
-    FREE_ROWS = 200
-    MAX_PIVOT_ROWS = 16  # up to here, even a pass for each row pays
-    MAX_ROWS_LOOKED_UP = 28
+    FREE_PASSES = 2
+    FREE_ROWS = 128
+    MAX_PIVOT_ROWS = 12  # up to here, even a pass for each row pays
+    MAX_ROWS_LOOKED_UP = 16  # fewer look-ups than a search takes
     MANY_CODES = 1 << 30
 
 
@@ -27,10 +26,6 @@ cdef inline f64x4 splat4(double x) noexcept nogil:
 
 cdef inline i32x4 splat_keys(int32_t x) noexcept nogil:
     return make_i32x4(x, x, x, x)
-
-
-cdef inline int32_t code_mask(const Feature* feature) noexcept nogil:
-    return UINT32_MAX >> (32 - 8 * feature.code_size)
 
 
 cdef class PanelBucketer(SumBucketer):
@@ -68,7 +63,8 @@ cdef class PanelBucketer(SumBucketer):
             f = self.waiting[n_waiting] = features[n_others] = features[i]
             n_waiting += self.n_codes[f] <= most_codes
             n_others += self.n_codes[f] > most_codes
-        if n_waiting % 4 == 1 and self.n > 4 * MAX_PIVOT_ROWS:
+        # A lone feature would leave three lanes idle.
+        if n_waiting % 4 == 1 and self.n > FREE_ROWS:
             n_waiting, features[n_others] = n_waiting - 1, self.waiting[n_waiting - 1]
             n_others += 1
         for i from 0 <= i < n_waiting by 4:
@@ -116,35 +112,38 @@ cdef class PanelBucketer(SumBucketer):
         return True
 
     cdef inline void gather_panel(self) noexcept nogil:
-        cdef const uint8_t* a = <uint8_t*>self.lanes[0].codes
-        cdef const uint8_t* b = <uint8_t*>self.lanes[1].codes
-        cdef const uint8_t* c = <uint8_t*>self.lanes[2].codes
-        cdef const uint8_t* d = <uint8_t*>self.lanes[3].codes
+        """A constant size gives each common case a loop of its own."""
+        cdef size_t sizes = 0, i
+        for i in range(4):
+            sizes |= self.lanes[i].code_size
+        if self.fits_bytes:
+            self.gather_sized(1, False)
+        elif sizes == 1 and self.n > MAX_PIVOT_ROWS:
+            self.gather_sized(1, True)
+        elif sizes == 2 and self.n > MAX_PIVOT_ROWS:
+            self.gather_sized(2, True)
+        else:
+            self.gather_sized(0, True)
+
+    cdef inline void gather_sized(self, size_t size, bint as_words) noexcept nogil:
+        """Codes of that size, or of any for zero. Only bare bytes may lack room for a word."""
+        cdef const uint8_t* codes[4]
+        cdef size_t[4] sizes
+        cdef int32_t[4] own
         cdef const uint32_t* rows = self.rows
         cdef i32x4* panel = self.panel
-        cdef i32x4 low = splat_keys(INT32_MAX), high = splat_keys(0), keys, masks
-        cdef size_t[4] sizes
-        cdef size_t n = self.n, i, row
-        if self.fits_bytes:
-            for i in range(n):
-                row = rows[i]
-                keys = panel[i] = make_i32x4(a[row], b[row], c[row], d[row])
-                low, high = least4(low, keys), most4(high, keys)
-        else:
-            # Codes of any size are read as words, for which their columns have room.
-            for i in range(4):
-                sizes[i] = self.lanes[i].code_size
-            masks = make_i32x4(
-                code_mask(self.lanes[0]), code_mask(self.lanes[1]), code_mask(self.lanes[2]),
-                code_mask(self.lanes[3]),
-            )
-            for i in range(n):
-                row = rows[i]
-                keys = panel[i] = masks & make_i32x4(
-                    word_at(a + row * sizes[0]), word_at(b + row * sizes[1]),
-                    word_at(c + row * sizes[2]), word_at(d + row * sizes[3]),
-                )
-                low, high = least4(low, keys), most4(high, keys)
+        cdef i32x4 low = splat_keys(INT32_MAX), high = splat_keys(0), keys
+        cdef size_t n = self.n, i, j, row
+        for j in range(4):
+            codes[j], sizes[j] = <uint8_t*>self.lanes[j].codes, size or self.lanes[j].code_size
+            own[j] = UINT32_MAX >> (32 - 8 * sizes[j])
+        cdef i32x4 masks = make_i32x4(own[0], own[1], own[2], own[3])
+        for i in range(n):
+            row = rows[i]
+            for j in range(4):
+                own[j] = word_at(codes[j] + row * sizes[j]) if as_words else codes[j][row]
+            keys = panel[i] = make_i32x4(own[0], own[1], own[2], own[3]) & masks
+            low, high = least4(low, keys), most4(high, keys)
         self.low, self.high = low, high
 
     cdef inline i32x4 draw_pivots(

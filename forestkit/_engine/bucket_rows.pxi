@@ -8,6 +8,7 @@ from libc.string cimport memcpy, memset
 
 cdef enum:
     MAX_ROWS_COMPARED = 96
+    ROWS_PER_LOOK = 24
     UNPLACED = 0  # the next_code of a node whose threshold is yet to be found
     PYTHON_BATCH = 4096  # splits whose children are searched together, to share calls into Python
 
@@ -420,15 +421,20 @@ cdef class RowBucketer(Bucketer):
             node.cut, node.next_code, node.threshold = drawn.cut, drawn.cut + 1, drawn.threshold
             node.missing_left = is_left_heavier(node)
 
-    cdef inline bint soon_holds(self, const Feature* feature, uint32_t code) noexcept nogil:
-        """Whether one of the first rows has this code, of a feature that has few and no gaps."""
+    cdef inline uint32_t least_code(self, size_t f, size_t start, uint32_t floor) noexcept nogil:
+        """Among the node's rows from `start` on, just after they went right on a dense feature."""
+        cdef const Feature* feature = &self.source.features[f]
+        cdef uint32_t least = UINT32_MAX
         cdef size_t i
-        if self.n < 4 * feature.missing_code or feature.has_missing or feature.rows != NULL:
-            return False
-        for i in range(self.n // 2):
-            if code_at(feature, self.rows[i]) == code:
-                return True
-        return False
+        if self.is_sorted(f):
+            return self.sorted_lists.of_node(f, self.start).keys[start]
+        for i from start <= i < self.n by ROWS_PER_LOOK:
+            least = min(least, gather_keys(
+                feature, self.rows + i, min(self.n - i, <size_t>ROWS_PER_LOOK), self.keys
+            ).low)
+            if least == floor:
+                break
+        return least
 
     cdef inline void find_threshold(self, Node* node) noexcept nogil:
         cdef size_t f = feature_of(node.best.tag), i
@@ -436,9 +442,6 @@ cdef class RowBucketer(Bucketer):
         cdef uint32_t code = <uint32_t>node.best.tag, gap = UINT32_MAX
         cdef const uint32_t* keys = self.keys
         cdef double threshold = 0
-        if not self.random_thresholds and self.soon_holds(&self.source.features[f], code + 1):
-            self.place_threshold(node, code + 1, False)
-            return
         cdef KeyRange span = self.gather_keys(f)
         if self.is_sorted(f):
             keys = self.sorted_lists.of_node(f, self.start).keys
@@ -467,9 +470,17 @@ cdef class RowBucketer(Bucketer):
     cdef Py_ssize_t divide(self, Node* node, size_t node_id) except -1 nogil:
         self.select_rows(node_id)
         self.sorted_bits = <uint8_t*>node.state + self.n_bit_bytes
-        if node.next_code == UNPLACED and not self.find_set(node, node_id):
+        cdef size_t f = feature_of(node.best.tag)
+        cdef const Feature* feature = &self.source.features[f]
+        # Where the best code alone parts the rows, the next one is found among fewer afterwards.
+        cdef bint is_plain = not (
+            self.carries or self.random_thresholds or feature.has_missing or feature.splits_on_sets
+            or feature.rows != NULL
+        )
+        if is_plain:
+            node.cut, node.missing_left = <uint32_t>node.best.tag, False
+        elif node.next_code == UNPLACED and not self.find_set(node, node_id):
             self.find_threshold(node)
-        cdef const Feature* feature = &self.source.features[feature_of(node.best.tag)]
         if self.carries and self.random_thresholds and not node.n_levels:
             # Passengers may have codes between the node's own and the threshold.
             node.cut = last_code_within(
@@ -479,6 +490,8 @@ cdef class RowBucketer(Bucketer):
         cdef Cut cut = self.cut_of(node, node_id)
         self.row_set.divide(&cut)
         cdef size_t n_left = self.row_set.span(node.left).stop - self.start
+        if is_plain:
+            self.place_threshold(node, self.least_code(f, n_left, node.cut + 1), False)
         if self.sorted_lists.serves(max(n_left, self.n - n_left)):
             self.sorted_lists.divide(self.rows, self.start, n_left, self.n, self.sorted_bits)
         return n_left

@@ -11,12 +11,14 @@ from forestkit._native.quad cimport (
     f64x2, f64x4, first_of_pairs, join_pairs, keep_where_changes, keep_where_positive, make_f64x2,
     make_f64x4, pair_lane, second_of_pairs, store_tags,
 )
+from forestkit._native.vector cimport lowest_bit
 
 cdef enum:
     TABLE_DOUBLES = 1 << 17
     # An add waits for the last one to its bucket, so rows take turns at copies of a small table.
     COPIES = 4
     MAX_COPIED_KEYS = 256
+    SPARE_KEYS = 16  # beyond one for each row, and counting still beats sorting
 
 cdef struct Quads:
     f64x4 first, second
@@ -62,6 +64,7 @@ cdef class SumBucketer(RowBucketer):
     cdef bint renumbers, restates, is_narrow
     cdef uint32_t* quantity_of_class
     cdef uint32_t* present_classes
+    cdef uint8_t* is_paired  # by row
     cdef f64x2* pairs  # by plane and row
     cdef f64x2* plane_totals
     cdef f64x2* node_pairs  # by position in the node, as are the next two
@@ -105,7 +108,8 @@ cdef class SumBucketer(RowBucketer):
             and scorer.is_symmetric and not scorer.in_numpy and not has_own_key
         )
         self.quantity_of_class = <uint32_t*>self.arena.take(4 * self.full_width)
-        self.present_classes = <uint32_t*>self.arena.take(4 * (self.full_width + 1))
+        self.present_classes = <uint32_t*>self.arena.take(4 * self.full_width)
+        self.is_paired = <uint8_t*>self.arena.take(n_rows)
         for q in range(FIRST_STATISTIC, 0 if self.renumbers else self.full_width):
             self.quantity_of_class[q - FIRST_STATISTIC] = q
         self.pairs = <f64x2*>self.arena.take(sizeof(f64x2) * self.n_planes * n_rows)
@@ -127,7 +131,15 @@ cdef class SumBucketer(RowBucketer):
         return statistics[self.scorer.criterion.predicted] or statistics
 
     cdef int load_node(self, Node* node, size_t _node_id) except -1 nogil:
-        self.width = self.load_classes() if self.renumbers else self.full_width
+        cdef bint has_pairs = node.depth > 0 and not self.restates
+        if not self.renumbers:
+            self.width = self.full_width
+        else:
+            if node.depth == 0:
+                memset(self.is_paired, False, self.source.n_rows)
+            # Below a node of two classes, each node that is not pure has those two.
+            has_pairs = self.is_paired[self.rows[0]]
+            self.width = FIRST_STATISTIC + (2 if has_pairs else self.number_classes())
         self.bucket_width = self.width
         if self.levels is not None and self.hot != NULL:
             # Of two classes, one's share says it all.
@@ -135,47 +147,52 @@ cdef class SumBucketer(RowBucketer):
         self.is_narrow = self.hot == NULL or (
             self.n_outputs == 1 and self.width == FIRST_STATISTIC + 2
         )
-        if self.is_narrow and (node.depth == 0 or self.renumbers or self.restates):
+        if not self.is_narrow:
+            self.load_classes()
+            return 0
+        if not has_pairs:
             self.load_pairs()
-        elif not self.is_narrow and not self.renumbers:
-            self.load_quantities()
-        if self.is_narrow:
-            self.gather_pairs()
-        else:
-            self.total_classes()
+        self.gather_pairs()
         return 0
 
-    cdef size_t load_classes(self) noexcept nogil:
-        """Deep nodes hold few of the classes, and need sums for those alone. Returns the width."""
+    cdef size_t number_classes(self) noexcept nogil:
+        """Deep nodes hold few of the classes, and need sums for those alone. Returns how many."""
         cdef uint32_t* quantity_of_class = self.quantity_of_class
         cdef uint32_t* present = self.present_classes
-        cdef uint32_t* quantities = self.quantities
         cdef const uint32_t* rows = self.rows
         cdef const int32_t* hot = self.hot
-        cdef size_t n = self.n, width = FIRST_STATISTIC, i, label
-        for i in range(FIRST_STATISTIC, self.width):
-            quantity_of_class[present[i]] = 0
-        for i in range(n):
-            label = present[width] = quantities[i] = hot[rows[i]]
-            width += not quantity_of_class[label]
-            quantity_of_class[label] = 1
-        for i in range(FIRST_STATISTIC, width):
-            quantity_of_class[present[i]] = i
-        for i in range(n):
-            quantities[i] = quantity_of_class[quantities[i]]
-        return width
+        cdef size_t n_present = 0, i, label
+        cdef uint32_t bits = 0
+        if self.full_width <= FIRST_STATISTIC + 32:
+            for i in range(self.n):
+                bits |= 1u << hot[rows[i]]
+            while bits:
+                present[n_present], bits = lowest_bit(bits), bits & bits - 1
+                n_present += 1
+        else:
+            for i in range(self.n):
+                quantity_of_class[hot[rows[i]]] = 0
+            for i in range(self.n):
+                label = hot[rows[i]]
+                if not quantity_of_class[label]:
+                    quantity_of_class[label], present[n_present] = 1, label
+                    n_present += 1
+        for i in range(n_present):
+            quantity_of_class[present[i]] = FIRST_STATISTIC + i
+        return n_present
 
     cdef void load_pairs(self) noexcept nogil:
         cdef f64x2[2] one_hot
         cdef const double* statistic
         cdef double* lane
-        cdef int32_t first_class = self.present_classes[FIRST_STATISTIC]
+        cdef int32_t first_class = self.present_classes[0]
         cdef size_t i, row, q
         if self.hot != NULL:
             one_hot[0], one_hot[1] = make_f64x2(1, 0), make_f64x2(0, 1)
             for i in range(self.n):
                 row = self.rows[i]
                 self.pairs[row] = one_hot[self.hot[row] != first_class] * self.weight[row]
+                self.is_paired[row] = True
             return
         for i in range(self.n):
             (<double*>self.pairs)[2 * self.rows[i]] = self.weight[self.rows[i]]
@@ -213,28 +230,25 @@ cdef class SumBucketer(RowBucketer):
             (<f64x2*>(sums + FIRST_STATISTIC))[0] = pair
             sums[WEIGHT] = pair_lane(pair, 0) + pair_lane(pair, 1)
 
-    cdef void load_quantities(self) noexcept nogil:
-        cdef size_t n_rows = self.source.n_rows, n = self.n, i, output
-        cdef const uint32_t* rows = self.rows
-        cdef const int32_t* hot = self.hot
-        cdef uint32_t* quantities = self.quantities
-        for output in range(self.n_outputs):
-            for i in range(n):
-                quantities[output * n + i] = FIRST_STATISTIC + hot[output * n_rows + rows[i]]
-
-    cdef void total_classes(self) noexcept nogil:
-        """Of a wide node, whose weights are gathered on the way."""
+    cdef void load_classes(self) noexcept nogil:
+        """Gather the classes and weights of a wide node, and add them up."""
         cdef size_t width = self.width, n = self.n, i, output
         cdef size_t turns = COPIES - 1 if n >= 8 * width <= TABLE_DOUBLES else 0
         cdef const uint32_t* rows = self.rows
-        cdef const uint32_t* quantities = self.quantities
+        cdef const uint32_t* quantity_of_class = self.quantity_of_class
+        cdef const int32_t* hot = self.hot
         cdef const double* weight = self.weight
+        cdef uint32_t* quantities = self.quantities
         cdef double* weights = self.weights
         cdef double* table = self.table
+        for i in range(n):
+            weights[i] = weight[rows[i]]
         for output in range(self.n_outputs):
             for i in range(n):
-                weights[i] = weight[rows[i]]
-                table[(i & turns) * width + quantities[output * n + i]] += weights[i]
+                quantities[i] = quantity_of_class[hot[rows[i]]]
+            for i in range(n):
+                table[(i & turns) * width + quantities[i]] += weights[i]
+            hot, quantities = hot + self.source.n_rows, quantities + n
         fold_copies(table, width if turns else 0)
         self.totals[COUNT] = n
         self.drain_bucket(table, self.totals, False)
@@ -337,11 +351,11 @@ cdef class SumBucketer(RowBucketer):
         return self.counts[2 * bucket] + self.counts[2 * bucket + 1]
 
     cdef int search_feature(self, const Node* node, size_t f) except -1 nogil:
-        """Where a node has many rows for each code, those are counted as they are read."""
+        """Where a node has a row for each code, those are counted as they are read."""
         cdef const Feature* feature = &self.source.features[f]
         cdef size_t low = 0, high = count_codes(feature) - 1
         if (
-            self.n < 2 * high or feature.code_size > 1 or feature.rows != NULL
+            self.n < high or feature.code_size > 1 or feature.rows != NULL
             or feature.splits_on_sets or self.random_thresholds or not self.fits_table(high + 1)
         ):
             return RowBucketer.search_feature(self, node, f)
@@ -359,7 +373,7 @@ cdef class SumBucketer(RowBucketer):
 
     cdef int bucket(self, size_t feature, KeyRange span, uint32_t missing_key) except -1 nogil:
         cdef size_t n_keys = <size_t>span.high - span.low + 1
-        if n_keys > self.n + 2 or not self.fits_table(n_keys):
+        if n_keys > self.n + SPARE_KEYS or not self.fits_table(n_keys):
             return RowBucketer.bucket(self, feature, span, missing_key)
         if self.is_narrow:
             self.fill_planes(NULL, span.low, n_keys)

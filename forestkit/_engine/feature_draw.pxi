@@ -95,7 +95,7 @@ cdef class FeatureDraw:
         """Deal so many, and on until one's bit is not set. List those, and return their number."""
         cdef size_t n = 0, n_dealt = 0, first, bit
         cdef Py_ssize_t f
-        if self.deals_all() and self.in_tree == NULL:
+        if self.deals_all():
             for first from self.n_dealt <= first < self.n_features by 8:
                 for bit in range(8 if useless[first // 8] != 255 else 0):
                     features[n] = first + bit

@@ -1,9 +1,9 @@
-"""Panels of four features give the trees that one feature at a time does."""
+"""The shortcuts of the row bucketers give the trees that the plain ways do."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from support import assert_same_splits, small, trees_of
+from support import assert_same_splits, data_for, small, trees_of
 
 import forestkit as fk
 from forestkit._engine import grow
@@ -35,3 +35,30 @@ def test_panels_change_no_split(monkeypatch, kind, n_classes, n_outputs, seed):
     singly = small(kind, **options).fit(X, y.squeeze(), weight)
     assert_same_splits(in_panels, singly)
     assert_allclose(trees_of(in_panels)[0].gain, trees_of(singly)[0].gain, atol=1e-9)
+
+
+@pytest.mark.parametrize("kind", [fk.RandomForestClassifier, fk.ExtraTreesClassifier])
+@pytest.mark.parametrize("n_classes", [5, 32, 33])
+def test_dropping_a_nodes_absent_classes_changes_no_split(kind, n_classes):
+    class AllClasses(fk.criteria.Gini):
+        symmetric = False
+
+    X, y = data_for(kind, 400, n_classes=n_classes, missing=0.05)
+    forests = (small(kind, n_estimators=2, criterion=each) for each in ("gini", AllClasses()))
+    assert_same_splits(*(forest.fit(X.round(1), y) for forest in forests))
+
+
+@pytest.mark.parametrize("spread", [0, 0.5, 6], ids=["equal", "alike", "uneven"])
+@pytest.mark.parametrize("seed", range(3))
+def test_both_ways_to_medians_find_the_best_cut(spread, seed):
+    rng = np.random.default_rng(seed)
+    for n in (2, 3, 8, 41):
+        y, weight = rng.integers(0, 9, n) / 2, np.exp(spread * rng.normal(size=n))
+
+        def deviation(rows, y=y, weight=weight):
+            return (np.abs(y[rows] - y[rows, None]) @ weight[rows]).min()
+
+        least = min(deviation(slice(i)) + deviation(slice(i, None)) for i in range(1, n))
+        stump = fk.DecisionTreeRegressor(criterion="absolute_error", max_depth=1)
+        gain = stump.fit(np.arange(n)[:, None], y, weight).tree_.gain[0]
+        assert gain == pytest.approx(deviation(slice(None)) - least, abs=1e-11 * weight.sum())
