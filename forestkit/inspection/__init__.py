@@ -1,0 +1,13 @@
+"""What a fitted model has learnt: importances, partial dependence, SHAP values and its trees."""
+
+from forestkit.inspection._dependence import partial_dependence
+from forestkit.inspection._importance import impurity_importance, permutation_importance
+from forestkit.inspection._shap import Explanation, shap_values
+
+__all__ = [
+    "Explanation",
+    "impurity_importance",
+    "partial_dependence",
+    "permutation_importance",
+    "shap_values",
+]

@@ -1,0 +1,199 @@
+"""How much each column matters."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.metrics import check_scoring
+from sklearn.utils import Bunch, check_random_state
+
+from forestkit._data.inputs import check_weights
+from forestkit._parameters import (
+    BOOLEAN,
+    CALLABLE,
+    NONE,
+    RANDOM_STATE,
+    check_arguments,
+    instance,
+    integer,
+)
+from forestkit._typing import Array, Floats, Integers, RandomState
+from forestkit.inspection._subject import Subject, column_names, derive, kernels, schema_of
+from forestkit.tree._averaged import AveragedTrees
+from forestkit.tree._model import normalised
+
+_VALUES_PER_PASS = 30_000_000
+_VALUES_PER_BLOCK = 100_000
+_MIN_BLOCK_ROWS = 64
+
+
+def impurity_importance(model: Any) -> Bunch:
+    """Each column's share of the gain of the splits, and how that varies from tree to tree.
+
+    It is measured on the training rows, so it flatters columns with many values.
+
+    Returns
+    -------
+    A Bunch of `feature_names`; `importances`, each tree's shares as (n_columns, n_trees); and
+    their `importances_mean` and `importances_std`. The mean is `model.feature_importances_`: a
+    booster's trees count by their gain, and AdaBoost's by their say.
+    """
+    schema = schema_of(model)
+    gains = [schema.by_column(tree.feature_gains()) for tree in model._ensemble.trees]
+    shares = np.reshape([*map(normalised, gains)], (-1, schema.n_columns)).T
+    weights = np.array([*map(np.sum, gains)])
+    if isinstance(model, AveragedTrees) or hasattr(model, "estimator_weights_"):
+        weights = (weights > 0) * getattr(model, "estimator_weights_", 1.0)
+    mean = (shares * normalised(weights)).sum(axis=1)
+    variance = ((shares - mean[:, np.newaxis]) ** 2 * normalised(weights)).sum(axis=1)
+    return Bunch(
+        feature_names=column_names(model),
+        importances=shares,
+        importances_mean=mean,
+        importances_std=np.sqrt(variance),
+    )
+
+
+def permutation_importance(
+    model: Any,
+    X: Any,
+    y: ArrayLike,
+    *,
+    out_of_bag: bool = False,
+    scoring: Any = None,
+    n_repeats: int = 5,
+    sample_weight: ArrayLike | None = None,
+    random_state: RandomState = None,
+    n_jobs: int | None = None,
+) -> Bunch:
+    """How far the model's score falls when each column is shuffled.
+
+    Parameters
+    ----------
+    model : a fitted tree, forest or booster
+    X, y : rows that the model has not seen, or with `out_of_bag`, those of its fit
+    out_of_bag : bool, default=False
+        Predict each training row of a forest by the trees that did not draw it.
+    scoring : str or callable, default=None
+        One of scikit-learn's scorers; by default the model's `score`.
+    n_repeats : int, default=5
+        How often each column is shuffled.
+    sample_weight : array, default=None
+        Weighs the rows in the score.
+    random_state : int or RandomState, default=None
+        Gives the shuffles of `sklearn.inspection.permutation_importance`.
+    n_jobs : int, default=None
+        The number of threads, if not the model's. The result does not depend on it.
+
+    Returns
+    -------
+    A Bunch of `feature_names`; `importances`, as (n_columns, n_repeats); and their
+    `importances_mean` and `importances_std`.
+    """
+    check_arguments(
+        out_of_bag=(out_of_bag, [BOOLEAN]),
+        scoring=(scoring, [NONE, instance(str, "a scorer's name"), CALLABLE]),
+        n_repeats=(n_repeats, [integer(1)]),
+        random_state=(random_state, RANDOM_STATE),
+    )
+    subject, scorer = Subject(model, X, n_jobs), check_scoring(model, scoring)
+    ensemble, n_rows = subject.ensemble, subject.n_rows
+    if (y := np.asarray(y)).shape[:1] != (n_rows,):
+        raise ValueError(f"y has the shape {y.shape}, but X has {n_rows} rows.")
+    weight = check_weights(sample_weight, n_rows)
+    bags, scored, divisor = None, slice(None), ensemble.divisor
+    if out_of_bag:
+        bags, scored, divisor = _out_of_bag(model, n_rows)
+    y, options = y[scored], {} if weight is None else {"sample_weight": weight[scored]}
+
+    def score(sums: Floats) -> float:
+        stand_in = subject.answering(X, (ensemble.baseline + sums[scored]) / divisor)
+        return scorer(stand_in, X, y, **options)
+
+    orders = _shuffles(n_rows, n_repeats, random_state)
+    importances = np.zeros((subject.schema.n_columns, n_repeats))
+    for columns in _passes(subject, n_repeats):
+        sums, changes = _shuffled_sums(subject, columns, orders, bags)
+        unshuffled = score(sums)
+        for column, own in zip(columns, changes, strict=True):
+            importances[column] = [
+                unshuffled - score(sums + change) if change.any() else 0 for change in own
+            ]
+    return Bunch(
+        feature_names=column_names(model),
+        importances=importances,
+        importances_mean=importances.mean(axis=1),
+        importances_std=importances.std(axis=1),
+    )
+
+
+def _out_of_bag(forest: Any, n_rows: int) -> tuple[Array, Any, Any]:
+    """Each tree's rows as bits; the rows that some trees lack; and how many trees lack each."""
+    if not getattr(forest, "bootstrap", False):
+        raise ValueError(
+            "out_of_bag needs a forest with bootstrap=True. For other models, pass held-out rows."
+        )
+    if (n_fitted := max(member._bag.n_rows for member in forest.estimators_)) != n_rows:
+        raise ValueError(f"out_of_bag needs the {n_fitted} rows of the fit, but X has {n_rows}.")
+    bags, votes = np.empty((len(forest.estimators_), -(-n_rows // 8)), np.uint8), np.zeros(n_rows)
+    for bag, member in zip(bags, forest.estimators_, strict=True):
+        counts = member._bag.counts(member.random_state)
+        is_drawn = np.pad(counts > 0, (0, n_rows - len(counts)))
+        bag[:] = np.packbits(is_drawn, bitorder="little")
+        votes += ~is_drawn
+    if not votes.any():
+        raise ValueError("Every tree drew every row, so none is out of bag.")
+    return bags, votes > 0, votes[votes > 0, np.newaxis]
+
+
+def _shuffles(n_rows: int, n_repeats: int, random_state: RandomState) -> Integers:
+    """(n_repeats, n_rows). As in scikit-learn, columns share them, and each builds on the last."""
+    random = np.random.RandomState(check_random_state(random_state).randint(2**31))
+    step, orders = np.arange(n_rows), [np.arange(n_rows)]
+    for _ in range(n_repeats):
+        random.shuffle(step)
+        orders.append(orders[-1][step])
+    return np.array(orders[1:])
+
+
+def _passes(subject: Subject, n_repeats: int) -> Iterator[list[int]]:
+    """The columns that matter, as many at a time as memory allows."""
+    columns = np.unique(subject.origins).tolist()
+    features_each = 2 * len(subject.origins) // max(len(columns), 1)
+    size = _VALUES_PER_PASS // (subject.n_rows * n_repeats * (subject.n_outputs + features_each))
+    return (columns[i : i + size + 1] for i in range(0, len(columns), size + 1))
+
+
+def _shuffled_sums(
+    subject: Subject, columns: list[int], orders: Integers, bags: Array | None
+) -> tuple[Floats, Floats]:
+    """The sums of the trees, and their changes: (n_columns, n_repeats, n_rows, n_outputs)."""
+    schema, used, n_repeats = subject.schema, subject.trees.used, len(orders)
+    places = np.full((schema.n_features, 5), -1)
+    places[:, 0] = subject.trees.places
+    variants: list[Floats] = []
+    for i, column in enumerate(columns):
+        needs_it = (subject.origins == column).any(axis=1)
+        partners = np.setdiff1d(subject.origins[needs_it], column).tolist()
+        given = {other: np.tile(subject.column(other), n_repeats) for other in partners}
+        features = derive(schema, given | {column: subject.column(column)[orders.ravel()]})
+        for feature in used[needs_it]:
+            side = int(schema.origins[feature, 0] != column)
+            places[feature, [1 + side, 3 + side]] = i, len(used) + len(variants)
+            variants += list(features[feature].reshape(n_repeats, -1))
+    shuffled = np.array(variants)
+    sums = np.empty((subject.n_rows, subject.n_outputs))
+    changes = np.empty((len(columns), n_repeats, *sums.shape))
+
+    def run_block(rows: slice) -> None:
+        X = np.hstack([subject.read(rows), shuffled[:, rows].T])
+        block = kernels.Variants(X, places, len(columns), n_repeats, subject.n_outputs)
+        block.add(subject.trees, None if bags is None else bags[:, rows.start // 8 :], team)
+        sums[rows], changes[:, :, rows] = block.sums, np.moveaxis(block.changes, 0, 2)
+
+    height = min(_VALUES_PER_BLOCK // len(variants), subject.n_rows // subject.n_threads + 8)
+    blocks = subject.blocks(max(height, _MIN_BLOCK_ROWS) // 8 * 8)
+    with subject.team(len(blocks)) as team:
+        team.map(run_block, blocks)
+    return sums, changes

@@ -1,0 +1,145 @@
+"""A fitted model and some rows, in the forms that every inspection needs."""
+
+import copy
+import dataclasses
+from functools import cached_property
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from forestkit._data.schema import Schema
+from forestkit._data.table import ArrayTable, ColumnTable, SparseTable, Table
+from forestkit._native import isa
+from forestkit._native.threads import Team, thread_count
+from forestkit._parameters import N_JOBS, check_arguments
+from forestkit._typing import Array, Floats, Integers
+from forestkit.tree._averaged import AveragedClassifier
+from forestkit.tree._model import TreeModel
+
+if TYPE_CHECKING:
+    from forestkit.inspection import _kernels as kernels
+else:
+    kernels = isa.load("forestkit.inspection._kernels")
+
+__all__ = ["Subject", "column_index", "column_names", "derive", "kernels", "schema_of"]
+
+
+def schema_of(model: Any) -> Schema:
+    """Also checks that this is a fitted tree model."""
+    if not isinstance(model, TreeModel):
+        raise TypeError(
+            f"This needs one of forestkit's tree models, and got {type(model).__name__}. Of a "
+            "pipeline, a search or a stack, pass the fitted tree model that it holds."
+        )
+    model._fitted_ensemble()
+    return model._schema
+
+
+def column_names(model: Any, given: Any = None) -> list[str]:
+    """Those given, or else the dataframe's, or else x0, x1 and so on."""
+    schema = schema_of(model)
+    if given is None:
+        given = schema.labels or (f"x{i}" for i in range(schema.n_columns))
+    names = [*map(str, given)]
+    if len(names) != schema.n_columns:
+        raise ValueError(f"feature_names has {len(names)} names, for {schema.n_columns} columns.")
+    return names
+
+
+def column_index(schema: Schema, feature: Any) -> int:
+    """An integer is a position, and anything else a name."""
+    if isinstance(feature, Integral):
+        if 0 <= int(feature) < schema.n_columns:
+            return int(feature)
+    elif feature in (schema.labels or ()):
+        return (schema.labels or []).index(feature)
+    raise ValueError(
+        f"{feature!r} is neither the name of a column of X, nor an index below {schema.n_columns}."
+    )
+
+
+def derive(schema: Schema, columns: dict[int, Floats]) -> dict[int, Floats]:
+    """These columns, and every feature that is looked up from them alone."""
+    lookups = tuple(each for each in schema.lookups if columns.keys() >= set(each.columns))
+    if not lookups:
+        return columns
+    follows = np.isin(schema.origins[schema.n_columns :], list(columns)).all(axis=1)
+    features = [*columns, *(schema.n_columns + np.flatnonzero(follows)).tolist()]
+    renumbered = tuple(
+        each._replace(columns=(features.index(each.columns[0]), features.index(each.columns[1])))
+        for each in lookups
+    )
+    block = np.empty((len(features), len(columns[features[0]])))
+    block[: len(columns)] = list(columns.values())
+    dataclasses.replace(schema, n_columns=len(columns), lookups=renumbered).look_up(block.T)
+    return dict(zip(features, block, strict=True))
+
+
+class Subject:
+    def __init__(self, model: Any, X: Any, n_jobs: int | None) -> None:
+        check_arguments(n_jobs=(n_jobs, N_JOBS))
+        self.model, self.schema = model, schema_of(model)
+        self.ensemble = model._ensemble
+        self.n_outputs = len(self.ensemble.baseline)
+        self.n_threads = thread_count(model.n_jobs if n_jobs is None else n_jobs)
+        self.trees = kernels.Trees(self.ensemble)
+        table = model._read_features(X)
+        self.table = table if isinstance(table, Table) else ArrayTable(table)
+        self.n_rows = len(self.table)
+        if isinstance(self.table, SparseTable):
+            self._used_entries = self.table.matrix[:, self.trees.used].tocsr()
+
+    def read(self, rows: slice) -> Floats:
+        """The features that the trees use: (n_rows, n_used)."""
+        if isinstance(self.table, SparseTable):
+            return self._used_entries[rows].toarray().astype(np.float64, copy=False)
+        if isinstance(self.table, ColumnTable):
+            n_derived = self.schema.n_features - self.schema.n_columns
+            block = self.table.read(rows, slice(None), n_derived)
+            self.schema.look_up(block)
+        else:
+            block = self.table.read(rows, slice(None))
+        return block[:, self.trees.used].astype(np.float64, copy=False)
+
+    @cached_property
+    def _by_column(self) -> Any:
+        assert isinstance(self.table, SparseTable)
+        return self.table.matrix.tocsc()
+
+    def column(self, index: int) -> Floats:
+        if isinstance(self.table, SparseTable):
+            values: Array = self._by_column[:, index : index + 1].toarray()
+        else:
+            values = self.table.read(slice(None), slice(index, index + 1))
+        return values.ravel().astype(np.float64)
+
+    @cached_property
+    def origins(self) -> Integers:
+        """The two columns of each used feature."""
+        return self.schema.origins[self.trees.used]
+
+    def blocks(self, height: int) -> list[slice]:
+        """Of at most that many rows."""
+        return [slice(i, min(i + height, self.n_rows)) for i in range(0, self.n_rows, height)]
+
+    def team(self, n_tasks: int) -> Team:
+        return Team(min(self.n_threads, n_tasks))
+
+    def answering(self, X: Any, scores: Floats) -> Any:
+        """A copy of the model that takes these for the sum of its trees on X.
+
+        Its own methods then turn them into classes or probabilities, and any scorer can call it.
+        """
+
+        def answer(given: Any) -> Floats:
+            if given is not X:
+                raise ValueError("The scorer must predict from the very X that it is given.")
+            # Rounding must not take a probability out of range.
+            return (
+                scores.clip(0, 1) if isinstance(self.model, AveragedClassifier) else scores.copy()
+            )
+
+        stand_in = copy.copy(self.model)
+        stand_in._scores = answer
+        return stand_in
