@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
 from sklearn.utils import Bunch, check_random_state
 
@@ -107,15 +108,18 @@ def permutation_importance(
         bags, scored, divisor = _out_of_bag(model, n_rows)
     y, options = y[scored], {} if weight is None else {"sample_weight": weight[scored]}
 
-    def score(sums: Floats) -> float:
+    def score(sums: Floats, is_checked: bool = True) -> float:
         stand_in = subject.answering(X, (ensemble.baseline + sums[scored]) / divisor)
+        if is_checked and scoring is None and is_classifier(model) and y.ndim == 1:
+            # scikit-learn takes ten times as long to check the labels as to count them.
+            return np.average(stand_in.predict(X) == y, weights=options.get("sample_weight"))
         return scorer(stand_in, X, y, **options)
 
     orders = _shuffles(n_rows, n_repeats, random_state)
     importances = np.zeros((subject.schema.n_columns, n_repeats))
     for columns in _passes(subject, n_repeats):
         sums, changes = _shuffled_sums(subject, columns, orders, bags)
-        unshuffled = score(sums)
+        unshuffled = score(sums, is_checked=False)
         for column, own in zip(columns, changes, strict=True):
             importances[column] = [
                 unshuffled - score(sums + change) if change.any() else 0 for change in own
@@ -144,7 +148,8 @@ def _out_of_bag(forest: Any, n_rows: int) -> tuple[Array, Any, Any]:
         votes += ~is_drawn
     if not votes.any():
         raise ValueError("Every tree drew every row, so none is out of bag.")
-    return bags, votes > 0, votes[votes > 0, np.newaxis]
+    scored = slice(None) if votes.all() else np.flatnonzero(votes)
+    return bags, scored, votes[scored, np.newaxis]
 
 
 def _shuffles(n_rows: int, n_repeats: int, random_state: RandomState) -> Integers:

@@ -4,7 +4,14 @@
 # and many never part from it. Only the rest of those walks is made. They wait in a queue, and take
 # their steps in turn, so that no branch depends on the data and their cache misses overlap.
 
+from libc.stdint cimport INT32_MAX
+from libc.string cimport memset
+
 from forestkit._engine.split cimport MISSING, side_of
+from forestkit._native.quad cimport pick, u32x8, values_within
+from forestkit._native.vector cimport popcount, prefetch
+
+include "../_engine/set_lanes.pxi"
 
 cdef enum:
     QUEUED_WALKS = 400
@@ -17,6 +24,11 @@ cdef struct Places:
 
 cdef struct Walk:
     int32_t node, row, column, repeat
+
+cdef struct Change:
+    const double* new
+    const double* old
+    double* total
 
 
 cdef inline int32_t step(const TreeView* tree, int32_t node, double x, bint plain) noexcept nogil:
@@ -40,14 +52,17 @@ cdef class Variants:
     cdef const Places* places
     cdef size_t n_rows, width, n_columns, n_repeats, n_outputs, n_walks, visit
     cdef bint has_pairs
-    cdef double* change
+    cdef double* totals
     cdef Walk* walks
-    cdef uint32_t* going
+    cdef Change* pending
+    cdef uint32_t* numbers
+    cdef int32_t* nodes
+    cdef double* values
     cdef int32_t* own_leaves
     cdef size_t* parted  # for each variant, the last visit in which it left the row's path
 
     def __init__(self, X, places, size_t n_columns, size_t n_repeats, size_t n_outputs):
-        cdef size_t n_variants = n_columns * n_repeats, room = QUEUED_WALKS + n_variants + 1
+        cdef size_t n_variants = n_columns * n_repeats, room = QUEUED_WALKS + n_variants + 8
         X, places = np.ascontiguousarray(X, np.float64), np.ascontiguousarray(places, np.int32)
         self.memory, self.has_pairs = [X, places], (places[:, 2] >= 0).any()
         self.X, self.places = <double*>data_of(X), <Places*>data_of(places)
@@ -55,9 +70,12 @@ cdef class Variants:
         self.n_columns, self.n_repeats, self.n_outputs = n_columns, n_repeats, n_outputs
         self.sums = np.zeros((self.n_rows, n_outputs))
         self.changes = np.zeros((self.n_rows, n_columns, n_repeats, n_outputs))
-        self.change = <double*>data_of(self.changes)
+        self.totals = <double*>data_of(self.changes)
         self.walks = <Walk*>allocate(self.memory, room * sizeof(Walk))
-        self.going = <uint32_t*>allocate(self.memory, room * sizeof(uint32_t))
+        self.pending = <Change*>allocate(self.memory, room * sizeof(Change))
+        self.numbers = <uint32_t*>allocate(self.memory, room * sizeof(uint32_t))
+        self.nodes = <int32_t*>allocate(self.memory, room * sizeof(int32_t))
+        self.values = <double*>allocate(self.memory, room * sizeof(double))
         self.own_leaves = <int32_t*>allocate(self.memory, self.n_rows * sizeof(int32_t))
         self.parted = <size_t*>allocate(self.memory, n_variants * sizeof(size_t))
 
@@ -111,41 +129,62 @@ cdef class Variants:
         return 0
 
     cdef inline int finish(self, const TreeView* tree, bint plain) noexcept nogil:
-        cdef size_t n = self.n_walks, width = self.width, n_going, i, k
-        cdef uint32_t* going = self.going
+        """Take the queued walks to their leaves. Those under way fill the first lanes."""
+        cdef size_t n = self.n_walks, width = self.width, n_kept, i
+        cdef uint32_t* numbers = self.numbers
+        cdef int32_t* nodes = self.nodes
+        cdef double* values = self.values
         cdef Walk* walks = self.walks
         cdef const Places* places = self.places
         cdef const double* X = self.X
         cdef TreeView view = tree[0]
         cdef const Places* place
         cdef Walk* walk
-        cdef double* change
         cdef int32_t at, side
+        cdef unsigned kept
         for i in range(n):
-            going[i] = i
+            numbers[i], nodes[i] = i, walks[i].node
         while n:
-            n_going = 0
+            memset(&nodes[n], 255, sizeof(u32x8))
+            n_kept = 0
+            for i in range(0, n, 8):
+                kept = values_within((<u32x8*>&nodes[i])[0], 0, INT32_MAX)
+                (<u32x8*>&nodes[n_kept])[0] = pick((<u32x8*>&nodes[i])[0], SET_LANES[kept])
+                (<u32x8*>&numbers[n_kept])[0] = pick((<u32x8*>&numbers[i])[0], SET_LANES[kept])
+                n_kept += popcount(kept)
+            n = n_kept
             for i in range(n):
-                going[n_going] = going[i]
-                n_going += walks[going[i]].node >= 0
-            n = n_going
-            for i in range(n):
-                walk = &walks[going[i]]
-                place = &places[view.splits[walk.node].feature]
+                walk = &walks[numbers[i]]
+                place = &places[view.splits[nodes[i]].feature]
                 at = place.own
                 for side in range(1 if plain else 2):
                     at += (place.variants[side] + walk.repeat - at) & -<int32_t>(
                         place.columns[side] == walk.column
                     )
-                walk.node = step(&view, walk.node, X[walk.row * width + at], plain)
-        for i in range(self.n_walks):
-            walk = &walks[i]
-            change = self.change + view.first_output + self.n_outputs * (
+                values[i] = X[walk.row * width + at]
+            for i in range(n):
+                walks[numbers[i]].node = nodes[i] = step(&view, nodes[i], values[i], plain)
+        self.note_changes(view)
+        return 0
+
+    cdef inline void note_changes(self, TreeView tree) noexcept nogil:
+        """In two loops, as a store whose address is known late holds up the loads behind it."""
+        cdef size_t n = self.n_walks, i, k
+        cdef Change* changes = self.pending
+        cdef Change change
+        cdef Walk walk
+        for i in range(n):
+            walk = self.walks[i]
+            change.new = values_at(&tree, ~walk.node)
+            change.old = values_at(&tree, self.own_leaves[walk.row])
+            change.total = self.totals + tree.first_output + self.n_outputs * (
                 (walk.row * self.n_columns + walk.column) * self.n_repeats + walk.repeat
             )
-            for k in range(view.n_values):
-                change[k] += (
-                    values_at(&view, ~walk.node)[k] - values_at(&view, self.own_leaves[walk.row])[k]
-                )
+            prefetch(change.new)
+            prefetch(change.total)
+            changes[i] = change
+        for i in range(n):
+            change = changes[i]
+            for k in range(tree.n_values):
+                change.total[k] += change.new[k] - change.old[k]
         self.n_walks = 0
-        return 0

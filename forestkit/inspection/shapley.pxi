@@ -13,7 +13,9 @@
 from libc.string cimport memset
 
 from forestkit._engine.split cimport LEFT, MISSING, RIGHT, is_on_set, side_of
-from forestkit._native.vector cimport LANES, at_most, f64v, less, load, select, splat, u64v
+from forestkit._native.vector cimport (
+    LANES, as_bits, at_most, f64v, from_bits, less, load, select, splat, u64v,
+)
 
 cdef enum:
     SHAP_VECTORS = 8
@@ -68,17 +70,19 @@ cdef inline void descend(
     cdef const u64v* follows = frame.follows
     cdef const f64v* above = parent.reach
     cdef f64v* reach = frame.reach
-    cdef f64v stays, leaves, gone = splat(share)
+    cdef u64v stays, leaves, gone = as_bits(splat(share))
     cdef double unknown
     cdef size_t q, v
     frame.share = earlier.share * share
     for q in range(rule.n_points):
         unknown = frame.share * (1 - rule.points[q])
         frame.inverse[q] = 1 / (unknown + rule.points[q])
-        stays = splat((unknown + rule.points[q]) * earlier.inverse[q])
-        leaves = splat(unknown * earlier.inverse[q])
+        stays = as_bits(splat((unknown + rule.points[q]) * earlier.inverse[q]))
+        leaves = as_bits(splat(unknown * earlier.inverse[q]))
+        # Whoever follows also followed, so two masks choose among the three ratios.
+        stays, leaves = stays ^ leaves, leaves ^ gone
         for v in range(n_vectors):
-            reach[v] = above[v] * select(follows[v], stays, select(followed[v], leaves, gone))
+            reach[v] = above[v] * from_bits(gone ^ followed[v] & leaves ^ follows[v] & stays)
         reach, above = reach + n_vectors, above + n_vectors
 
 
