@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from forestkit import criteria, losses
+from forestkit import criteria, inspection, losses
 from forestkit._native.isa import instruction_set
 from forestkit._plugin import PluginError
 from forestkit.adaboost import AdaBoostClassifier
@@ -38,6 +38,7 @@ __all__ = [
     "StackingRegressor",
     "criteria",
     "get_include",
+    "inspection",
     "instruction_set",
     "losses",
 ]

@@ -46,6 +46,13 @@ def _sparse():
     return fk.RandomForestRegressor(**QUICK, max_depth=4).fit(X, y), X, y
 
 
+def _offset():
+    X, y = frame()
+    X.insert(0, "exposure", np.log(np.arange(len(y)) % 5 + 1.0))
+    X, y = X.drop(columns="since"), np.abs(y) * np.exp(X["exposure"].to_numpy())
+    return fk.GradientBoostingRegressor("poisson", offset_column=0, **BOOSTED).fit(X, y), X, y
+
+
 def _on_frame(model, target=lambda y: y):
     X, y = frame()
     weight = np.arange(len(y)) % 3 + 0.5
@@ -70,6 +77,11 @@ _CASES = {
     "softmax": lambda: _on_frame(fk.GradientBoostingClassifier(**BOOSTED), _classes(3)),
     "adaboost": lambda: _on_frame(fk.AdaBoostClassifier(**QUICK, max_depth=2), _classes(3)),
     "stump": lambda: _on_frame(fk.DecisionTreeRegressor(), np.ones_like),
+    "vectors": lambda: _on_frame(
+        fk.GradientBoostingClassifier(**BOOSTED, vector_leaves=True), _classes(3)
+    ),
+    "honest": lambda: _on_frame(fk.RandomForestRegressor(**QUICK, honest=True, max_depth=5)),
+    "offset": _offset,
     "pairs": _paired,
     "sparse": _sparse,
 }
@@ -84,8 +96,6 @@ def case(name):
 
 def summed(model, X):
     """The sum of the trees, by the model's public methods: (n_rows, n_outputs)."""
-    if isinstance(model, fk.GradientBoostingRegressor):
-        return model._scores(X)
     for method in ("predict_raw", "decision_function", "predict_proba", "predict"):
         if hasattr(model, method):
             return getattr(model, method)(X).reshape(X.shape[0], -1)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from explained import case, every_case
+from explained import BOOSTED, case, every_case
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import inspection
@@ -11,7 +11,13 @@ from sklearn.metrics import r2_score
 from support import data_for
 
 import forestkit as fk
-from forestkit.inspection import _importance, impurity_importance, permutation_importance
+from forestkit.inspection import (
+    _importance,
+    impurity_importance,
+    partial_dependence,
+    permutation_importance,
+    shap_values,
+)
 
 
 @every_case
@@ -100,3 +106,33 @@ def test_bad_arguments_are_named():
         permutation_importance(forest, X, y, scoring=lambda model, X, y: model.score(X[:9], y[:9]))
     with pytest.raises(ValueError, match="n_repeats"):
         permutation_importance(forest, X, y, n_repeats=0)
+
+
+def test_a_rankers_groups_reach_its_score():
+    X, y = data_for(fk.RandomForestClassifier)
+    group = np.arange(len(y)) // 10
+    ranker = fk.GradientBoostingRanker(**BOOSTED).fit(X, y, group=group)
+    expected = inspection.permutation_importance(
+        ranker, X, y, scoring=lambda model, X, y: model.score(X, y, group=group), random_state=0
+    )
+    result = permutation_importance(ranker, X, y, group=group, random_state=0)
+    assert_allclose(result.importances, expected.importances, atol=1e-12)
+
+
+def test_an_offset_beside_the_rows_counts_as_one_among_them_does():
+    within, X, y = case("offset")
+    offset, rest = X["exposure"], X.drop(columns="exposure")
+    beside = fk.GradientBoostingRegressor("poisson", **BOOSTED).fit(rest, y, offset=offset)
+    assert_allclose(
+        permutation_importance(beside, rest, y, offset=offset, random_state=0).importances,
+        permutation_importance(within, X, y, random_state=0).importances[1:],
+    )
+    for method in "auto", "decision_function":
+        assert_allclose(
+            partial_dependence(beside, rest, "size", offset=offset, response_method=method).average,
+            partial_dependence(within, X, "size", response_method=method).average,
+        )
+    explanation = shap_values(beside, rest, offset=offset)
+    assert_allclose(explanation.values.sum(axis=1) + explanation.base_values, within.predict_raw(X))
+    with pytest.raises(ValueError, match="needs offset"):
+        shap_values(beside, rest)

@@ -62,7 +62,9 @@ def test_values_are_shapleys_and_add_up(name):
     features = np.zeros((X.shape[0], model._schema.n_features))
     features[:, subject.trees.used] = subject.read(slice(None))
     for row in (1, np.isnan(features).any(axis=1).argmax()):
-        assert_allclose(values[row], shapley(model, features[row]), atol=1e-11)
+        expected = shapley(model, features[row])
+        expected[0] += X.iloc[row, 0] if name == "offset" else 0
+        assert_allclose(values[row], expected, atol=1e-11)
 
 
 @pytest.mark.parametrize("name", ["forest", "pairs", "sparse"])

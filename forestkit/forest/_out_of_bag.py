@@ -18,6 +18,14 @@ def as_bits(counts: Array, n_rows: int) -> Integers:
     return np.packbits(drawn, bitorder="little")
 
 
+def count_unseen(bags: Integers, n_rows: int) -> Integers:
+    """How many of the bags lack each row."""
+    votes = np.zeros(n_rows, np.min_scalar_type(len(bags)))
+    for bag in bags:
+        votes += np.unpackbits(~bag, count=n_rows, bitorder="little")
+    return votes.astype(np.intp)
+
+
 def _sums(
     ensemble: "predict.Ensemble",
     bags: Integers,
@@ -30,10 +38,7 @@ def _sums(
     def method(part: "predict.Ensemble", block: Array, n_jobs: int | None, rows: range) -> Floats:
         return part.sum_unseen(block, n_jobs, bags, rows.start)
 
-    votes = np.zeros(len(X), np.min_scalar_type(len(bags)))
-    for bag in bags:
-        votes += np.unpackbits(~bag, count=len(X), bitorder="little")
-    return run(method, ensemble, schema, X, n_jobs, range(len(X))), votes.astype(np.intp)
+    return run(method, ensemble, schema, X, n_jobs, range(len(X))), count_unseen(bags, len(X))
 
 
 def _means(sums: Floats, votes: Integers) -> Floats:

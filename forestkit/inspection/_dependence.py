@@ -1,5 +1,6 @@
 """Partial dependence, and individual curves."""
 
+import copy
 from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
@@ -36,6 +37,7 @@ def partial_dependence(
     percentiles: tuple[float, float] = (0.05, 0.95),
     custom_values: Mapping[Any, ArrayLike] | None = None,
     sample_weight: ArrayLike | None = None,
+    offset: ArrayLike | None = None,
     n_jobs: int | None = None,
 ) -> Bunch:
     """Predict with some columns of every row of X set to each point of a grid.
@@ -59,6 +61,8 @@ def partial_dependence(
         Your own values for some of `features`, which may include missing ones.
     sample_weight : array, default=None
         Weighs the rows in the average.
+    offset : array, default=None
+        For a booster that was fitted with one.
     n_jobs : int, default=None
         The number of threads, if not the model's. The result does not depend on it.
 
@@ -75,7 +79,7 @@ def partial_dependence(
     )
     if np.shape(percentiles) != (2,) or not 0 <= percentiles[0] < percentiles[1] <= 1:
         raise ValueError(f"percentiles must be two rising numbers in [0, 1], got {percentiles!r}.")
-    subject = Subject(model, X, n_jobs)
+    subject = Subject(model, X, n_jobs, offset)
     schema = subject.schema
     listed = [features] if isinstance(features, str | Integral) else list(features)
     columns = [column_index(schema, feature) for feature in listed]
@@ -137,6 +141,10 @@ class _Grid:
         self.row_of_used = row_of[subject.trees.used]
         # A split on a pair of columns, with just one on the grid, divides neither rows nor points.
         self.is_separable = not np.diff(np.isin(subject.origins, list(points))).any()
+        self.is_separable &= subject.is_sum
+        self.row_offset, self.point_offset = subject.whole_offset(), np.zeros((self.n_points, 1))
+        if (column := subject.offset_column) in points:
+            self.row_offset, self.point_offset = subject.offset, points[column][:, np.newaxis]
 
     def run(self, weight: Floats, keeps_rows: bool) -> tuple[Floats, Floats | None]:
         """The weighted response, (n_points, n_outputs), and perhaps each row's."""
@@ -160,9 +168,17 @@ class _Grid:
 
     def _scores(self, rows: slice, weight: Floats | None, team: Team) -> Floats:
         """(n_rows, n_points, n_outputs); with weights, their weighted sum as a single row."""
+        scores = self._walked(rows, weight, team) if self.is_separable else self._predicted(rows)
+        if weight is None:
+            scores += self.row_offset[rows, np.newaxis]
+        else:
+            scores += np.einsum("i,ik->k", weight, self.row_offset[rows])
+        if self.point_offset.any():
+            scores += self.point_offset * (1 if weight is None else weight.sum())
+        return scores
+
+    def _walked(self, rows: slice, weight: Floats | None, team: Team) -> Floats:
         subject, ensemble = self.subject, self.subject.ensemble
-        if not self.is_separable:
-            return self._predicted(rows)
         X = np.ascontiguousarray(subject.read(rows).T)
         scores = np.empty((X.shape[1] if weight is None else 1, self.n_points, subject.n_outputs))
         scores[:] = ensemble.baseline * (1 if weight is None else weight.sum())
@@ -171,8 +187,11 @@ class _Grid:
         return scores
 
     def _predicted(self, rows: slice) -> Floats:
-        schema, ensemble = self.subject.schema, self.subject.ensemble
-        own = self.subject.table.read(rows, slice(schema.n_columns))
+        """The same by brute force."""
+        schema, model = self.subject.schema, copy.copy(self.subject.model)
+        model._read_features, model.n_jobs = lambda block: block, 1
+        predict = model._scores if self.subject.is_sum else model.decision_function
+        own = self.subject.columns(rows)
         scores = np.empty((len(own) * self.n_points, self.subject.n_outputs))
         height = 10 * _VALUES_PER_BLOCK // schema.n_features + 1
         for start in range(0, len(scores), height):
@@ -183,7 +202,7 @@ class _Grid:
             for column, values in self.points.items():
                 block[column] = values[point]
             schema.look_up(block.T)
-            scores[pairings] = ensemble.predict(block.T, 1)
+            scores[pairings] = predict(block.T).reshape(len(row), -1)
         return scores.reshape(len(own), self.n_points, -1)
 
     def _respond(self, scores: Floats) -> Floats:
@@ -192,7 +211,6 @@ class _Grid:
             stand_in = self.subject.answering(None, scores.reshape(-1, scores.shape[2]))
             flat: Array = getattr(stand_in, self.link_method)(None)
             scores = flat.reshape(*scores.shape[:2], -1)
-        is_binary = (
-            is_classifier(model) and np.ndim(model.n_classes_) == 0 and model.n_classes_ == 2
-        )
+        classes = getattr(model, "classes_", None)  # a list, for several outputs
+        is_binary = isinstance(classes, np.ndarray) and len(classes) == 2
         return scores[..., -1:] if is_binary else scores

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
 from sklearn.utils import Bunch, check_random_state
 
-from forestkit._data.inputs import check_weights
+from forestkit._data.inputs import check_columns, check_weights
 from forestkit._parameters import (
     BOOLEAN,
     CALLABLE,
@@ -20,6 +21,9 @@ from forestkit._parameters import (
     integer,
 )
 from forestkit._typing import Array, Floats, Integers, RandomState
+from forestkit.forest._bootstrap import Bootstrap
+from forestkit.forest._forest import Forest
+from forestkit.forest._out_of_bag import count_unseen
 from forestkit.inspection._subject import Subject, column_names, derive, kernels, schema_of
 from forestkit.tree._averaged import AveragedTrees
 from forestkit.tree._model import normalised
@@ -65,8 +69,10 @@ def permutation_importance(
     scoring: Any = None,
     n_repeats: int = 5,
     sample_weight: ArrayLike | None = None,
+    offset: ArrayLike | None = None,
     random_state: RandomState = None,
     n_jobs: int | None = None,
+    **columns: ArrayLike,
 ) -> Bunch:
     """How far the model's score falls when each column is shuffled.
 
@@ -82,10 +88,14 @@ def permutation_importance(
         How often each column is shuffled.
     sample_weight : array, default=None
         Weighs the rows in the score.
+    offset : array, default=None
+        For a booster that was fitted with one.
     random_state : int or RandomState, default=None
         Gives the shuffles of `sklearn.inspection.permutation_importance`.
     n_jobs : int, default=None
         The number of threads, if not the model's. The result does not depend on it.
+    **columns : arrays
+        Whatever else the scorer takes for each row, such as a ranker's `group`.
 
     Returns
     -------
@@ -98,32 +108,20 @@ def permutation_importance(
         n_repeats=(n_repeats, [integer(1)]),
         random_state=(random_state, RANDOM_STATE),
     )
-    subject, scorer = Subject(model, X, n_jobs), check_scoring(model, scoring)
-    ensemble, n_rows = subject.ensemble, subject.n_rows
-    if (y := np.asarray(y)).shape[:1] != (n_rows,):
-        raise ValueError(f"y has the shape {y.shape}, but X has {n_rows} rows.")
-    weight = check_weights(sample_weight, n_rows)
-    bags, scored, divisor = None, slice(None), ensemble.divisor
-    if out_of_bag:
-        bags, scored, divisor = _out_of_bag(model, n_rows)
-    y, options = y[scored], {} if weight is None else {"sample_weight": weight[scored]}
+    subject = Subject(model, X, n_jobs, offset)
+    if (weight := check_weights(sample_weight, subject.n_rows)) is not None:
+        columns["sample_weight"] = weight
+    score = _Score(subject, X, y, scoring, columns, out_of_bag)
+    if subject.is_sum:
+        importances = _falls(subject, score, _shuffles(subject.n_rows, n_repeats, random_state))
+    else:
+        from sklearn import inspection  # which is slow to import
 
-    def score(sums: Floats, is_checked: bool = True) -> float:
-        stand_in = subject.answering(X, (ensemble.baseline + sums[scored]) / divisor)
-        if is_checked and scoring is None and is_classifier(model) and y.ndim == 1:
-            # scikit-learn takes ten times as long to check the labels as to count them.
-            return np.average(stand_in.predict(X) == y, weights=options.get("sample_weight"))
-        return scorer(stand_in, X, y, **options)
-
-    orders = _shuffles(n_rows, n_repeats, random_state)
-    importances = np.zeros((subject.schema.n_columns, n_repeats))
-    for columns in _passes(subject, n_repeats):
-        sums, changes = _shuffled_sums(subject, columns, orders, bags)
-        unshuffled = score(sums, is_checked=False)
-        for column, own in zip(columns, changes, strict=True):
-            importances[column] = [
-                unshuffled - score(sums + change) if change.any() else 0 for change in own
-            ]
+        dense = X.toarray() if sparse.issparse(X) else X
+        options = {"scoring": scoring, "n_repeats": n_repeats, "random_state": random_state}
+        importances = inspection.permutation_importance(
+            model, dense, y, **options, **columns
+        ).importances
     return Bunch(
         feature_names=column_names(model),
         importances=importances,
@@ -132,24 +130,65 @@ def permutation_importance(
     )
 
 
-def _out_of_bag(forest: Any, n_rows: int) -> tuple[Array, Any, Any]:
-    """Each tree's rows as bits; the rows that some trees lack; and how many trees lack each."""
-    if not getattr(forest, "bootstrap", False):
-        raise ValueError(
-            "out_of_bag needs a forest with bootstrap=True. For other models, pass held-out rows."
-        )
-    if (n_fitted := max(member._bag.n_rows for member in forest.estimators_)) != n_rows:
-        raise ValueError(f"out_of_bag needs the {n_fitted} rows of the fit, but X has {n_rows}.")
-    bags, votes = np.empty((len(forest.estimators_), -(-n_rows // 8)), np.uint8), np.zeros(n_rows)
-    for bag, member in zip(bags, forest.estimators_, strict=True):
-        counts = member._bag.counts(member.random_state)
-        is_drawn = np.pad(counts > 0, (0, n_rows - len(counts)))
-        bag[:] = np.packbits(is_drawn, bitorder="little")
-        votes += ~is_drawn
-    if not votes.any():
-        raise ValueError("Every tree drew every row, so none is out of bag.")
-    scored = slice(None) if votes.all() else np.flatnonzero(votes)
-    return bags, scored, votes[scored, np.newaxis]
+class _Score:
+    """Scores sums of the trees, on all rows or on those that some tree did not draw."""
+
+    def __init__(
+        self, subject: Subject, X: Any, y: Any, scoring: Any, columns: Any, out_of_bag: bool
+    ) -> None:
+        self.subject, self.X, self.scorer = subject, X, check_scoring(subject.model, scoring)
+        self.bags: Array | None = None
+        self.rows: slice | Integers = slice(None)
+        self.divisor: Any = subject.ensemble.divisor
+        if out_of_bag:
+            self._leave_out_bags(subject.model, subject.n_rows)
+        given = {"y": y} | columns
+        given = check_columns(given, given, subject.n_rows)
+        self.columns = {name: column[self.rows] for name, column in given.items()}
+        self.y = self.columns.pop("y")
+        self.is_accuracy = scoring is None and is_classifier(subject.model) and self.y.ndim == 1
+
+    def _leave_out_bags(self, forest: Any, n_rows: int) -> None:
+        bag = forest.estimators_[-1]._bag if isinstance(forest, Forest) else None
+        if not isinstance(bag, Bootstrap):
+            raise ValueError(
+                "out_of_bag needs a forest with bootstrap=True. For others, pass held-out rows."
+            )
+        if bag.n_rows != n_rows:
+            raise ValueError(f"out_of_bag needs the {bag.n_rows} rows of the fit, not {n_rows}.")
+        self.bags = forest._bags(n_rows)
+        votes = count_unseen(self.bags, n_rows)
+        if not votes.any():
+            raise ValueError("Every tree drew every row, so none is out of bag.")
+        self.rows = slice(None) if votes.all() else np.flatnonzero(votes)
+        self.divisor = votes[self.rows, np.newaxis]
+
+    def __call__(self, sums: Floats, offset: Floats, checks_labels: bool = False) -> float:
+        scores = (sums[self.rows] + self.subject.ensemble.baseline) / self.divisor
+        if offset.any():
+            scores += offset
+        model = self.subject.answering(self.X, scores)
+        if self.is_accuracy and not checks_labels:
+            # scikit-learn takes ten times as long to check the labels as to count them.
+            is_right = model.predict(self.X) == self.y
+            return np.average(is_right, weights=self.columns.get("sample_weight"))
+        return self.scorer(model, self.X, self.y, **self.columns)
+
+
+def _falls(subject: Subject, score: _Score, orders: Integers) -> Floats:
+    """Of the score, for each column and each order of the rows."""
+    falls = np.zeros((subject.schema.n_columns, len(orders)))
+    for columns in _passes(subject, len(orders)):
+        sums, changes = _shuffled_sums(subject, columns, orders, score.bags)
+        offset = subject.whole_offset()
+        unshuffled = score(sums, offset, checks_labels=True)
+        for column, own in zip(columns, changes, strict=True):
+            for repeat, (order, change) in enumerate(zip(orders, own, strict=True)):
+                if column == subject.offset_column:
+                    falls[column, repeat] = unshuffled - score(sums, subject.whole_offset(order))
+                elif change.any():
+                    falls[column, repeat] = unshuffled - score(sums + change, offset)
+    return falls
 
 
 def _shuffles(n_rows: int, n_repeats: int, random_state: RandomState) -> Integers:
@@ -165,6 +204,7 @@ def _shuffles(n_rows: int, n_repeats: int, random_state: RandomState) -> Integer
 def _passes(subject: Subject, n_repeats: int) -> Iterator[list[int]]:
     """The columns that matter, as many at a time as memory allows."""
     columns = np.unique(subject.origins).tolist()
+    columns += [] if subject.offset_column is None else [subject.offset_column]
     features_each = 2 * len(subject.origins) // max(len(columns), 1)
     size = _VALUES_PER_PASS // (subject.n_rows * n_repeats * (subject.n_outputs + features_each))
     return (columns[i : i + size + 1] for i in range(0, len(columns), size + 1))
@@ -187,17 +227,19 @@ def _shuffled_sums(
             side = int(schema.origins[feature, 0] != column)
             places[feature, [1 + side, 3 + side]] = i, len(used) + len(variants)
             variants += list(features[feature].reshape(n_repeats, -1))
-    shuffled = np.array(variants)
+    shuffled = np.reshape(variants, (-1, subject.n_rows))
+    largest = [np.abs(tree.values).max(axis=0) for tree in subject.trees.trees]
+    bounds = np.reshape(largest, (-1, subject.n_outputs)).sum(axis=0)
     sums = np.empty((subject.n_rows, subject.n_outputs))
     changes = np.empty((len(columns), n_repeats, *sums.shape))
 
     def run_block(rows: slice) -> None:
         X = np.hstack([subject.read(rows), shuffled[:, rows].T])
-        block = kernels.Variants(X, places, len(columns), n_repeats, subject.n_outputs)
+        block = kernels.Variants(X, places, len(columns), n_repeats, bounds)
         block.add(subject.trees, None if bags is None else bags[:, rows.start // 8 :], team)
         sums[rows], changes[:, :, rows] = block.sums, np.moveaxis(block.changes, 0, 2)
 
-    height = min(_VALUES_PER_BLOCK // len(variants), subject.n_rows // subject.n_threads + 8)
+    height = min(_VALUES_PER_BLOCK // (len(variants) + 1), subject.n_rows // subject.n_threads + 8)
     blocks = subject.blocks(max(height, _MIN_BLOCK_ROWS) // 8 * 8)
     with subject.team(len(blocks)) as team:
         team.map(run_block, blocks)

@@ -26,7 +26,7 @@ class Variants:
     sums: Floats
     changes: Floats
     def __init__(
-        self, X: Floats, places: Integers, n_columns: int, n_repeats: int, n_outputs: int
+        self, X: Floats, places: Integers, n_columns: int, n_repeats: int, bounds: Floats
     ) -> None: ...
     def add(self, trees: Trees, bags: Array | None, team: Team) -> None: ...
 

@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
 from forestkit._data.table import SparseTable
@@ -59,7 +60,9 @@ def _quadrature(n_players: int) -> Floats:
     return np.array([points, weights, 1 / (1 - points)])
 
 
-def shap_values(model: Any, X: Any, *, n_jobs: int | None = None) -> Explanation:
+def shap_values(
+    model: Any, X: Any, *, offset: ArrayLike | None = None, n_jobs: int | None = None
+) -> Explanation:
     """Share each row's prediction among its columns, by exact TreeSHAP.
 
     A row's values and its base value add up to the sum of the model's trees: the prediction or
@@ -70,10 +73,12 @@ def shap_values(model: Any, X: Any, *, n_jobs: int | None = None) -> Explanation
     ----------
     model : a fitted tree, forest or booster
     X : anything that the model predicts from
+    offset : array, default=None
+        For a booster that was fitted with one. It goes into the base values.
     n_jobs : int, default=None
         The number of threads, if not the model's. The values do not depend on it.
     """
-    subject = Subject(model, X, n_jobs)
+    subject = Subject(model, X, n_jobs, offset)
     schema, ensemble = subject.schema, subject.ensemble
     # A column and its lookups are one player. So is a pair, whose columns get half each.
     pairs, players = np.unique(subject.origins @ [schema.n_columns, 1], return_inverse=True)
@@ -85,11 +90,11 @@ def shap_values(model: Any, X: Any, *, n_jobs: int | None = None) -> Explanation
     with subject.team(len(blocks)) as team:
         team.map(lambda rows: shapley.add(subject.read(rows), values[rows], team), blocks)
     values /= ensemble.divisor
-    base = (ensemble.baseline + shapley.expectation) / ensemble.divisor
-    base_values = np.tile(base, (subject.n_rows, 1))
+    if subject.offset_column is not None:
+        values[:, subject.offset_column] += subject.column(subject.offset_column)[:, np.newaxis]
+    base_values = (ensemble.baseline + shapley.expectation) / ensemble.divisor + subject.offset
     if subject.n_outputs == 1:
         values, base_values = values[..., 0], base_values[:, 0]
     table = subject.table
-    whole = slice(None), slice(schema.n_columns)
-    data = table.matrix if isinstance(table, SparseTable) else table.read(*whole)
+    data = table.matrix if isinstance(table, SparseTable) else subject.columns(slice(None))
     return Explanation(values, base_values, data, column_names(model), schema.categories)

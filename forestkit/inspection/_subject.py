@@ -14,7 +14,8 @@ from forestkit._native import isa
 from forestkit._native.threads import Team, thread_count
 from forestkit._parameters import N_JOBS, check_arguments
 from forestkit._typing import Array, Floats, Integers
-from forestkit.tree._averaged import AveragedClassifier
+from forestkit.boosting._booster import Booster
+from forestkit.boosting._rows import check_offset
 from forestkit.tree._model import TreeModel
 
 if TYPE_CHECKING:
@@ -77,7 +78,7 @@ def derive(schema: Schema, columns: dict[int, Floats]) -> dict[int, Floats]:
 
 
 class Subject:
-    def __init__(self, model: Any, X: Any, n_jobs: int | None) -> None:
+    def __init__(self, model: Any, X: Any, n_jobs: int | None, offset: Any = None) -> None:
         check_arguments(n_jobs=(n_jobs, N_JOBS))
         self.model, self.schema = model, schema_of(model)
         self.ensemble = model._ensemble
@@ -89,6 +90,17 @@ class Subject:
         self.n_rows = len(self.table)
         if isinstance(self.table, SparseTable):
             self._used_entries = self.table.matrix[:, self.trees.used].tocsr()
+        self.is_sum = not hasattr(model, "stages_")
+        """A cascade's rows may leave before the last tree."""
+        self.offset_column: int | None = getattr(model, "_offset_column", None)
+        self.offset = np.zeros((self.n_rows, 1))
+        """What was given beside X, and adds to the raw scores as `offset_column` does."""
+        if isinstance(model, Booster):
+            model._offset(self.table, offset)  # for its checks
+        elif offset is not None:
+            raise ValueError(f"{type(model).__name__} takes no offset.")
+        if offset is not None:
+            self.offset = check_offset(offset, self.n_rows, self.n_outputs, "offset").T
 
     def read(self, rows: slice) -> Floats:
         """The features that the trees use: (n_rows, n_used)."""
@@ -101,6 +113,12 @@ class Subject:
         else:
             block = self.table.read(rows, slice(None))
         return block[:, self.trees.used].astype(np.float64, copy=False)
+
+    def columns(self, rows: slice) -> Array:
+        """All columns of X."""
+        if isinstance(self.table, SparseTable):
+            return self.table.matrix[rows].toarray()
+        return self.table.read(rows, slice(self.schema.n_columns))
 
     @cached_property
     def _by_column(self) -> Any:
@@ -119,6 +137,12 @@ class Subject:
         """The two columns of each used feature."""
         return self.schema.origins[self.trees.used]
 
+    def whole_offset(self, order: Integers | slice = slice(None)) -> Floats:
+        """`offset`, plus the offset column with its rows in that order."""
+        if self.offset_column is None:
+            return self.offset
+        return self.offset + self.column(self.offset_column)[order, np.newaxis]
+
     def blocks(self, height: int) -> list[slice]:
         """Of at most that many rows."""
         return [slice(i, min(i + height, self.n_rows)) for i in range(0, self.n_rows, height)]
@@ -127,19 +151,16 @@ class Subject:
         return Team(min(self.n_threads, n_tasks))
 
     def answering(self, X: Any, scores: Floats) -> Any:
-        """A copy of the model that takes these for the sum of its trees on X.
+        """A copy of the model that takes these for its raw scores on X, offsets included.
 
         Its own methods then turn them into classes or probabilities, and any scorer can call it.
         """
 
-        def answer(given: Any) -> Floats:
+        def check(given: Any) -> None:
             if given is not X:
                 raise ValueError("The scorer must predict from the very X that it is given.")
-            # Rounding must not take a probability out of range.
-            return (
-                scores.clip(0, 1) if isinstance(self.model, AveragedClassifier) else scores.copy()
-            )
 
         stand_in = copy.copy(self.model)
-        stand_in._scores = answer
+        stand_in._read_features, stand_in._scores_of = check, lambda _: scores.copy()
+        stand_in._offset = lambda *_: None
         return stand_in

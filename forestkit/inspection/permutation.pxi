@@ -3,6 +3,9 @@
 # A variant of a row follows the row's own path until a split on its column sends it the other way,
 # and many never part from it. Only the rest of those walks is made. They wait in a queue, and take
 # their steps in turn, so that no branch depends on the data and their cache misses overlap.
+#
+# Values are rounded to a grid on which all their sums are exact. Otherwise a sum plus a change
+# would part rows that tie, which a metric of ranks would notice.
 
 from libc.stdint cimport INT32_MAX
 from libc.string cimport memset
@@ -38,17 +41,23 @@ cdef inline int32_t step(const TreeView* tree, int32_t node, double x, bint plai
     return child_of(tree, node, side_of(split, tree.levels, x))
 
 
+cdef inline double on_grid(double value, double rounder) noexcept nogil:
+    return (value + rounder) - rounder
+
+
 @cython.final
 cdef class Variants:
     """Some rows, each with `n_repeats` variants for each of `n_columns` columns.
 
-    `places` has the fields of `Places` for each feature, which index a row of X.
+    `places` has the fields of `Places` for each feature, which index a row of X. No sum of the
+    trees exceeds `bounds`, which has a number for each output.
     """
 
     cdef readonly object sums, changes
     """Of the trees' values: (n_rows, n_outputs), and (n_rows, n_columns, n_repeats, n_outputs)."""
     cdef list memory
     cdef const double* X
+    cdef const double* rounders
     cdef const Places* places
     cdef size_t n_rows, width, n_columns, n_repeats, n_outputs, n_walks, visit
     cdef bint has_pairs
@@ -61,10 +70,13 @@ cdef class Variants:
     cdef int32_t* own_leaves
     cdef size_t* parted  # for each variant, the last visit in which it left the row's path
 
-    def __init__(self, X, places, size_t n_columns, size_t n_repeats, size_t n_outputs):
+    def __init__(self, X, places, size_t n_columns, size_t n_repeats, bounds):
+        cdef size_t n_outputs = len(bounds)
         cdef size_t n_variants = n_columns * n_repeats, room = QUEUED_WALKS + n_variants + 8
         X, places = np.ascontiguousarray(X, np.float64), np.ascontiguousarray(places, np.int32)
-        self.memory, self.has_pairs = [X, places], (places[:, 2] >= 0).any()
+        rounders = np.ldexp(3.0, np.frexp(bounds)[1])
+        self.memory, self.has_pairs = [X, places, rounders], (places[:, 2] >= 0).any()
+        self.rounders = <double*>data_of(rounders)
         self.X, self.places = <double*>data_of(X), <Places*>data_of(places)
         self.n_rows, self.width = X.shape
         self.n_columns, self.n_repeats, self.n_outputs = n_columns, n_repeats, n_outputs
@@ -95,8 +107,9 @@ cdef class Variants:
                         # Constant flags give each case a loop of its own.
                         self.begin(tree, row, True) if plain else self.begin(tree, row, False)
                         for k in range(tree.n_values):
-                            sums[row, tree.first_output + k] += (
-                                values_at(tree, self.own_leaves[row])[k]
+                            sums[row, tree.first_output + k] += on_grid(
+                                values_at(tree, self.own_leaves[row])[k],
+                                self.rounders[tree.first_output + k],
                             )
                     if self.n_walks >= QUEUED_WALKS or row + 1 == self.n_rows:
                         self.finish(tree, True) if plain else self.finish(tree, False)
@@ -171,6 +184,7 @@ cdef class Variants:
         """In two loops, as a store whose address is known late holds up the loads behind it."""
         cdef size_t n = self.n_walks, i, k
         cdef Change* changes = self.pending
+        cdef const double* rounders = self.rounders + tree.first_output
         cdef Change change
         cdef Walk walk
         for i in range(n):
@@ -186,5 +200,7 @@ cdef class Variants:
         for i in range(n):
             change = changes[i]
             for k in range(tree.n_values):
-                change.total[k] += change.new[k] - change.old[k]
+                change.total[k] += (
+                    on_grid(change.new[k], rounders[k]) - on_grid(change.old[k], rounders[k])
+                )
         self.n_walks = 0
