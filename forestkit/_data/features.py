@@ -121,6 +121,11 @@ def _table(schema: Schema, data: Any, named: set[int] | None) -> Table:
             f"X has 0 {thing}(s) (shape={data.shape}) while a minimum of 1 is required."
         )
     if sparse.issparse(data):
+        if schema.absent_is_missing:
+            raise ValueError(
+                "This model was trained to take the absent entries of a sparse X as missing, and "
+                "forestkit takes them as zeros. Pass a dense X, with NaN for what is missing."
+            )
         return SparseTable(data)
     is_frame = isinstance(data, Frame)
     if not named and not schema.kinds:

@@ -49,6 +49,8 @@ class Schema:
     """Of the columns that hold something other than numbers."""
     categories: dict[int, list[Any]] = dataclasses.field(default_factory=dict)
     lookups: tuple[Lookup, ...] = ()
+    absent_is_missing: bool = False
+    """Whether the model came from a library that reads a sparse matrix's absent entries so."""
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
