@@ -11,6 +11,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from support import (
     CLASSIFIERS,
     REGRESSORS,
@@ -191,6 +192,7 @@ def test_odd_names(kind):
         (pd.DataFrame({"a": [[1], [2]]}), "'a' of X cannot be read"),
         (pl.DataFrame({"a": [[1], [2]]}), "'a' of X cannot be read"),
         (pd.DataFrame({"a": [1j, 2j]}), "'a' of X cannot be read"),
+        (pd.DataFrame({"a": [10**400, 1]}, dtype=object), "'a' of X cannot be read"),
         (pd.DataFrame([[1, 2]] * 2, columns=["a", "a"]), r"more than one column named \['a'\]"),
         (pd.DataFrame({"a": []}), "0 sample"),
         (pd.DataFrame(index=[0, 1]), "0 feature"),
@@ -217,7 +219,7 @@ def test_columns_of_nothing(kind):
 def test_large_data_is_read_in_blocks_and_left_as_it_is(frame_of):
     X = np.random.default_rng(0).integers(100, size=(100_000, 60), dtype=np.int16)
     frame, y = frame_of(X.copy()), X[:, 0] % 7
-    model = fk.GradientBoostingRegressor(n_estimators=2, n_jobs=1)
+    model = small(fk.GradientBoostingRegressor, n_estimators=2, n_jobs=1)
     tracemalloc.start()
     predictions = model.fit(frame, y).predict(frame)
     peak = tracemalloc.get_traced_memory()[1]
@@ -266,3 +268,118 @@ def test_labels_come_back_as_given(kind, labels):
 def test_missing_targets_are_refused(kind, y):
     with pytest.raises(ValueError, match="y contains"):
         kind().fit(np.eye(2), y)
+
+
+GAPPY_DICTIONARY = pa.chunked_array([pa.array(["a", None, "b"]).dictionary_encode()])
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        ["a", np.nan, "b"],
+        np.ma.array([1, 2, 3], mask=[0, 1, 0]),
+        np.ma.array(["a", "b", "c"], mask=[0, 1, 0]),
+        GAPPY_DICTIONARY,
+        pa.table({"y": GAPPY_DICTIONARY, "z": [1, 2, 3]}),
+    ],
+    ids=lambda y: type(y).__name__,
+)
+def test_a_missing_label_is_never_read_as_a_class(y):
+    with pytest.raises(ValueError, match="y contains"):
+        fk.DecisionTreeClassifier().fit(np.eye(3), y)
+
+
+@pytest.mark.parametrize("name", ["sample_weight", "group"])
+def test_masked_weights_and_queries_are_refused(name):
+    arguments = {"group": [1, 1, 1], name: np.ma.array([1, 2, 3], mask=[0, 1, 0])}
+    with pytest.raises(ValueError, match=f"{name} (contains NaN|has missing)"):
+        fk.GradientBoostingRanker().fit(np.eye(3), [0, 1, 2], **arguments)
+
+
+def test_a_list_of_labels_keeps_each_ones_type():
+    y = ["1", 1, "b"]
+    assert fk.DecisionTreeClassifier().fit(np.eye(3), y).predict(np.eye(3)).tolist() == y
+
+
+@pytest.mark.parametrize("frame_of", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_targets_and_weights_may_be_frames(frame_of):
+    y, weight = frame_of({"y": [0, 4]}), frame_of({"w": [1, 3]})
+    assert fk.DecisionTreeRegressor().fit([[0], [0]], y, weight).predict([[0]]) == [3]
+
+
+def dictionary(indices, values):
+    return pa.DictionaryArray.from_arrays(indices, values)
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        pd.DataFrame({"x": pd.Categorical(2**60 + np.array([0, 1, 0, 2])), "beside": 0.5}),
+        pd.DataFrame({"x": pd.array([2**62 + 1, None, 2**62 + 1, 3], "int64[pyarrow]")}),
+        pd.DataFrame({"x": pd.array([pd.Timestamp.min, None, pd.Timestamp.min, DAY], "M8[ns]")}),
+        pl.DataFrame({"x": pl.Series([1, 2, 1, 3], dtype=pl.Int128)}),
+        pa.table({"x": dictionary([0, 1, 2, 3], list("abac"))}),
+        pa.table({"x": pa.chunked_array([dictionary([0, 1], ["a", x]) for x in (None, "c")])}),
+        pa.table({"x": pa.array(["a", None, "a", "c"], pa.string_view())}),
+        pa.table({"x": dictionary([0, 1, 0, 2], pa.array(list("abc"), pa.string_view()))}),
+    ],
+    ids=["ids", "vast", "earliest", "int128", "twice", "null", "view", "views"],
+)
+def test_odd_columns_whole_and_row_by_row(frame):
+    y = [5, 1, 5, 3]
+    model = fk.DecisionTreeRegressor().fit(frame, y)
+    assert_array_equal(model.predict(frame), y)
+    assert_array_equal([model.predict(frame[i : i + 1])[0] for i in range(4)], y)
+
+
+@pytest.mark.parametrize("max_bins", [None, 255])
+def test_a_warm_start_on_rows_that_lack_a_category(max_bins):
+    X, y = pd.DataFrame({"x": list("abcde")}), np.array([0, 9, 1, 7, 3])
+    model = exact(fk.GradientBoostingRegressor, n_estimators=1, warm_start=True, max_bins=max_bins)
+    model.fit(X, y).set_params(n_estimators=2).fit(X[1:], later := [11, -1, 12, 3])
+    assert_allclose(model.predict(X[1:]), later)
+
+
+def test_periods_are_dates():
+    months = pd.DataFrame({"x": pd.period_range("2020-01", periods=4, freq="M")})
+    model = fk.DecisionTreeRegressor().fit(months[:3], [0, 0, 1])
+    assert_array_equal(model.predict(months), [0, 0, 1, 1])
+
+
+def test_dates_as_categories_match_in_any_type():
+    frames = frames_of("days", np.arange(9))
+    frames.append(frames[1].astype({"x": "category"}))
+    for fitted in frames:
+        model = fk.DecisionTreeRegressor(categorical_features=["x"], monotonic_cst=[0, 1])
+        y = -np.sin(np.arange(9))
+        model.fit(fitted, y)
+        for frame in frames:
+            assert_array_equal(model.predict(frame), model.predict(fitted))
+            assert model.predict(frame[3:4]) == model.predict(fitted)[3]
+
+
+@each(REGRESSORS)
+@pytest.mark.parametrize("frame_of", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_a_column_without_type_or_value_may_later_hold_anything(kind, frame_of):
+    model = exact(kind).fit(frame_of({"a": [None, None], "b": [0, 1]}), [0, 1])
+    for values in (["x", "y"], [1, 2], [DAY, DAY]):
+        assert_allclose(model.predict(frame_of({"a": values, "b": [0, 1]})), [0, 1], atol=1e-9)
+
+
+def test_unseen_numbers_are_missing_among_mixed_categories():
+    model = fk.DecisionTreeRegressor().fit(pd.DataFrame({"x": [1, "?", None]}), [0, 1, 2])
+    assert_array_equal(model.predict(pd.DataFrame({"x": [7, 8]})), [2, 2])
+
+
+def test_a_cell_that_holds_an_array_is_not_missing():
+    model = fk.DecisionTreeRegressor().fit(pd.DataFrame({"x": [0, 1]}), [0, 1])
+    with pytest.raises(TypeError, match="'x' of X cannot be read"):
+        model.predict(pd.DataFrame({"x": [np.ones(2)]}))
+
+
+def test_categorical_features_may_name_tuples_or_nothing():
+    frame = pd.DataFrame({("a", "x"): [0, 1], ("a", "y"): [0, 1]})
+    model = fk.DecisionTreeRegressor(categorical_features=[("a", "y")]).fit(frame, [0, 1])
+    assert model.is_categorical_.tolist() == [False, True]
+    model.set_params(categorical_features=[]).fit(sparse.eye(2), [0, 1])
+    assert_array_equal(model.predict(sparse.eye(2)), [0, 1])

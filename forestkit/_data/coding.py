@@ -79,8 +79,9 @@ def code_features(
     is_categorical = np.zeros(table.n_features, bool)
     for column, values in categories.items():
         is_categorical[column] = True
-        if not exact:
-            bounds[column] = np.append(np.arange(len(values) - 1) + 0.5, np.inf)
+        # Sets name categories by their codes, so those that these rows lack keep theirs.
+        indices = np.arange(max(len(values), 1), dtype=np.float64)
+        bounds[column] = indices if exact else np.append(indices[1:] - 0.5, np.inf)
     codes, has_missing = _encode(table, bounds, team)
     return [CodedFeatures(codes, bounds, has_missing, exact, is_categorical)]
 

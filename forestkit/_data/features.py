@@ -14,6 +14,7 @@ from sklearn.utils.validation import validate_data
 
 from forestkit._data.column import Column
 from forestkit._data.frames import Frame, frame_of
+from forestkit._data.inputs import as_array
 from forestkit._data.limits import check_limit
 from forestkit._data.schema import Schema
 from forestkit._data.table import ArrayTable, ColumnTable, SparseTable, Table
@@ -52,7 +53,7 @@ def read_features(
     if (
         not as_table
         and data.shape[0] == 1
-        and (isinstance(data, Frame) or (schema.kinds and data.dtype.kind in "fO"))
+        and (isinstance(data, Frame) or (schema.kinds and _holds_codes(data)))
     ):
         row = data.row() if isinstance(data, Frame) else np.ravel(data).tolist()
         if len(row) == schema.n_columns and (features := schema.read_row(row)) is not None:
@@ -60,15 +61,17 @@ def read_features(
     return _table(schema, data, None)
 
 
+def _holds_codes(data: Any) -> bool:
+    return isinstance(data, np.ndarray) and data.dtype.kind in "fO"
+
+
 def _checked_array(estimator: BaseEstimator, X: Any, has_any_type: bool) -> Any:
     if sparse.issparse(X):
-        if has_any_type:
-            raise ValueError("A sparse X cannot hold categorical features or dates.")
         if X.ndim != 2 or X.dtype.kind not in "biuf":
             raise ValueError(f"A sparse X must be a matrix of real numbers, got {X!r}.")
         return X
     if isinstance(X, np.ma.MaskedArray):
-        X = np.where(X.mask, np.nan if X.dtype.kind in "biuf" else np.array(None), X.data)
+        X = as_array(X)
     # NumPy would turn a list's numbers into text, where any of its values is text.
     dtype = object if has_any_type and isinstance(X, list | tuple) else None
     return check_array(X, dtype=dtype, ensure_all_finite=False, estimator=estimator, input_name="X")
@@ -106,9 +109,13 @@ def _named_columns(named: Any, schema: Schema) -> set[int]:
         if len(named) != n:
             raise ValueError(f"categorical_features is a mask of {len(named)}, for {n} features.")
         return set(np.flatnonzero(named).tolist())
-    index_of = {label: i for i, label in enumerate(schema.labels or ()) if isinstance(label, str)}
-    indices = [each if isinstance(each, Integral) else index_of.get(str(each), n) for each in named]
-    if unknown := [each for each, i in zip(named, indices, strict=True) if not 0 <= int(i) < n]:
+    index_of = {label: i for i, label in enumerate(schema.labels or ())}
+    indices = [index_of.get(each, n) if isinstance(each, str | tuple) else each for each in named]
+    if unknown := [
+        each
+        for each, i in zip(named, indices, strict=True)
+        if not isinstance(i, Integral) or not 0 <= int(i) < n
+    ]:
         raise ValueError(f"categorical_features names {unknown}, which are not columns of X.")
     return set(map(int, indices))
 
@@ -126,6 +133,8 @@ def _table(schema: Schema, data: Any, named: set[int] | None) -> Table:
                 "This model was trained to take the absent entries of a sparse X as missing, and "
                 "forestkit takes them as zeros. Pass a dense X, with NaN for what is missing."
             )
+        if named or schema.kinds:
+            raise ValueError("A sparse X cannot hold categorical features or dates.")
         return SparseTable(data)
     is_frame = isinstance(data, Frame)
     if not named and not schema.kinds:
@@ -164,5 +173,5 @@ def _parsed(column: Column) -> Column:
 def _naming(schema: Schema, index: int) -> Iterator[None]:
     try:
         yield
-    except TypeError as error:
+    except (TypeError, NotImplementedError, OverflowError) as error:
         raise TypeError(f"{schema.name(index)} cannot be read: {error}") from error

@@ -42,7 +42,8 @@ class SeriesColumn(Column):
     def read(self, rows: slice) -> Array:
         part = self.values[rows]
         if self.numeric_kind == NUMBERS:
-            is_plain = part.dtype.is_float() or (part.dtype.is_integer() and not part.null_count())
+            is_whole = part.dtype.is_integer() and part.dtype not in (nw.Int128, nw.UInt128)
+            is_plain = part.dtype.is_float() or (is_whole and not part.null_count())
             if not is_plain or (numbers := part.to_numpy()).dtype == object:
                 numbers = _as_float(part)
             return numbers
@@ -59,9 +60,7 @@ class SeriesColumn(Column):
             codes, values = native.array.factorize()
             return levels_of(codes, lambda _: values.tolist())
         if self.values.implementation.is_pyarrow():
-            encoded = native.dictionary_encode().combine_chunks()
-            codes = encoded.indices.cast("int32").fill_null(-1).to_numpy()
-            return levels_of(codes, lambda used: encoded.dictionary.take(used).to_pylist())
+            return _arrow_levels(native)
         if self.values.dtype == nw.Object:
             return Column(native.to_numpy()).levels
         values = native.drop_nulls().unique()
@@ -89,7 +88,22 @@ class CodedColumn(Column):
         )
 
 
+def _arrow_levels(chunked: Any) -> Levels:
+    encoded = chunked.dictionary_encode()
+    # Arrow neither joins dictionaries that hold a null, nor takes from a view type.
+    if any(chunk.dictionary.null_count for chunk in encoded.chunks):
+        return Column(np.fromiter(chunked.to_pylist(), object)).levels
+    encoded = encoded.combine_chunks()
+    values = encoded.dictionary
+    if (name := str(values.type)).endswith("_view"):
+        values = values.cast("large_" + name.removesuffix("_view"))
+    codes = encoded.indices.cast("int32").fill_null(-1).to_numpy()
+    return levels_of(codes, lambda used: values.take(used).to_pylist())
+
+
 def _as_float(series: Any) -> Array:
+    if series.implementation.is_pandas() and series.dtype.is_integer():
+        return series.to_native().to_numpy(np.float64, na_value=np.nan)
     if series.implementation.is_pyarrow():
         return series.to_native().cast("float64", safe=False).to_numpy()
     return series.cast(nw.Float64).to_numpy()
@@ -137,6 +151,8 @@ def _column_of(series: Any) -> Column:
         return Column(series.values)
     if series.dtype.name == "category":
         return CodedColumn(series.array)
+    if series.dtype.name.startswith("period"):
+        return Column(series.array.to_timestamp().to_numpy())
     return SeriesColumn(nw.from_native(series, series_only=True))
 
 

@@ -5,6 +5,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from narwhals.dependencies import is_pyarrow_chunked_array, is_pyarrow_table
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator, is_classifier
@@ -22,6 +23,21 @@ _WEIGHT_RANGE = (1e-50, 1e50)
 _LARGEST_TARGET = 1e70
 
 
+def as_array(given: Any) -> Array:
+    """As `np.asarray`, which would put other values in the place of some missing ones."""
+    if isinstance(given, np.ma.MaskedArray) and np.ma.is_masked(given):
+        gap = np.nan if given.dtype.kind in "biuf" else np.array(None)
+        return np.where(given.mask, gap, given.data)
+    if is_pyarrow_table(given) and given.num_columns:
+        return np.column_stack([*map(as_array, given.columns)])
+    array = np.asarray(given.combine_chunks() if is_pyarrow_chunked_array(given) else given)
+    if isinstance(given, list | tuple) and array.dtype.kind in "SU":
+        # NumPy turns numbers and NaN into text, where any value is text.
+        objects = np.array(given, object)
+        return array if all(isinstance(each, str | bytes) for each in objects.flat) else objects
+    return array
+
+
 def check_target(estimator: BaseEstimator, y: Any, n_rows: int, multi_output: bool) -> Array:
     """y with one row for each output."""
     if y is None:
@@ -30,7 +46,7 @@ def check_target(estimator: BaseEstimator, y: Any, n_rows: int, multi_output: bo
         )
     if sparse.issparse(y):
         raise ValueError("y is sparse; pass it as a dense array.")
-    target = np.asarray(y)
+    target = as_array(y)
     if target.dtype.kind == "c":
         raise ValueError("Complex data not supported, as y.")
     if target.ndim != 1 and not (multi_output and target.ndim == 2 and target.size):
@@ -59,7 +75,7 @@ def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats | None
     if sample_weight is None:
         return None
     try:
-        sample_weight = np.asarray(sample_weight)
+        sample_weight = as_array(sample_weight)
         if sample_weight.dtype.kind != "c":
             sample_weight = sample_weight.astype(np.float64, copy=False)
     except (TypeError, ValueError) as error:
@@ -69,7 +85,7 @@ def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats | None
     weight = check_array(
         sample_weight, dtype=np.float64, ensure_2d=False, allow_nd=True, input_name="sample_weight"
     )
-    if weight.shape != (n_rows,):
+    if weight.shape not in ((n_rows,), (n_rows, 1)):
         raise ValueError(f"sample_weight has the shape {weight.shape}, but X has {n_rows} rows.")
     if weight.min() < 0:
         raise ValueError("sample_weight has negative values.")
@@ -77,7 +93,7 @@ def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats | None
         raise ValueError("sample_weight must give at least one row a weight above zero.")
     if not _WEIGHT_RANGE[0] <= weight.max() <= _WEIGHT_RANGE[1]:
         raise ValueError(f"The largest sample_weight must lie within {_WEIGHT_RANGE}; rescale it.")
-    return np.require(weight, requirements=["A", "C", "E"])
+    return np.require(weight.ravel(), requirements=["A", "C", "E"])
 
 
 def encode_classes(y: Array) -> tuple[list[Array], Integers]:
@@ -157,7 +173,7 @@ def check_columns(given: dict[str, ArrayLike], needed: Collection[str], n_rows: 
         raise ValueError(
             f"The criterion or loss needs {missing}: pass fit(X, y, {missing[0]}=...)."
         )
-    columns = {name: np.array(column) for name, column in given.items()}
+    columns = {name: as_array(column).copy() for name, column in given.items()}
     for name, column in columns.items():
         if column.shape[:1] != (n_rows,):
             raise ValueError(f"{name} has the shape {column.shape}, but X has {n_rows} rows.")

@@ -13,6 +13,7 @@ from forestkit._data.limits import check_limit
 from forestkit._data.values import (
     CATEGORIES,
     NUMBERS,
+    as_keys,
     as_numbers,
     in_order,
     is_missing,
@@ -21,6 +22,7 @@ from forestkit._data.values import (
 from forestkit._typing import Array, Floats, Integers
 
 _PLAIN_NUMBERS = {float, int, bool, np.float64, np.float32, np.int64, np.int32, np.int16, np.int8}
+_WHOLE_FLOATS = 2.0**53
 
 
 class Lookup(NamedTuple):
@@ -74,17 +76,18 @@ class Schema:
         return f"Column {column if self.labels is None else self.labels[column]!r} of X"
 
     def learn(self, index: int, column: Column, is_named: bool) -> None:
-        kind = CATEGORIES if is_named else column.kind or NUMBERS
+        # With neither a type nor a value, it has no categories, and any later value is unseen.
+        kind = CATEGORIES if is_named else column.kind or CATEGORIES
         if kind != NUMBERS:
             self.kinds[index] = kind
         if kind == CATEGORIES:
             check_limit(self.name(index), len(column.levels.values), "categories")
-            self.categories[index] = in_order(column.levels.values)
+            self.categories[index] = in_order(dict.fromkeys(column.levels.values))
 
     @cached_property
     def _code_of(self) -> dict[int, dict[Any, float]]:
         return {
-            index: dict(zip(values, map(float, range(len(values))), strict=True))
+            index: dict(zip(as_keys(values), map(float, range(len(values))), strict=True))
             for index, values in self.categories.items()
         }
 
@@ -101,12 +104,13 @@ class Schema:
         return levels.reader(as_numbers(levels.values, expected))
 
     def _codes(self, index: int, values: list[Any]) -> list[float]:
-        code_of = self._code_of[index]
+        code_of, known, keys = self._code_of[index], self.categories[index], as_keys(values)
         # None is known, and their type is another: "7" for 7, or codes in place of text.
-        is_foreign = values and code_of and code_of.keys().isdisjoint(values)
-        if is_foreign and (found := kind_of(values)) != (expected := kind_of(code_of)):
-            raise self._changed(index, found, values[0], expected)
-        return [code_of.get(value, math.nan) for value in values]
+        if keys and known and code_of.keys().isdisjoint(keys):
+            found, expected = kind_of(keys), kind_of(code_of)
+            if found != expected and not any(kind_of([key]) == found for key in code_of):
+                raise self._changed(index, found, values[0], kind_of(known))
+        return [code_of.get(key, math.nan) for key in keys]
 
     def _changed(
         self, index: int, found: str | None, example: Any, expected: str | None
@@ -122,6 +126,9 @@ class Schema:
         for index, value in enumerate(values):
             if index not in self.kinds:
                 number = value if type(value) in _PLAIN_NUMBERS else None
+            elif isinstance(value, float) and abs(value) >= _WHOLE_FLOATS:
+                # pandas gives a row one type, and so may have rounded one ID to another.
+                return None
             elif index in self.categories and type(value).__hash__ is not None:
                 number = self._code_of[index].get(value)
                 if number is None and type(value) is type(next(iter(self._code_of[index]), None)):

@@ -18,12 +18,13 @@ _KINDS: dict[str, Any] = {
     DATES: (datetime.date, np.datetime64),
     NUMBERS: (Real, Decimal, np.bool_),
 }
+_TICKS_PER_SECOND = {unit: 1000**i for i, unit in enumerate(["s", "ms", "us", "ns", "ps", "fs"])}
 
 
 def is_missing(value: Any) -> bool:
     """None, NaN, NaT or pandas' NA, which does not say whether it equals itself."""
     same = value == value
-    return value is None or not (isinstance(same, bool | np.bool_) and same)
+    return value is None or (not same if isinstance(same, bool | np.bool_) else same is value)
 
 
 def kind_of(values: Iterable[Any]) -> str | None:
@@ -46,14 +47,23 @@ def in_order(values: Iterable[Any]) -> list[Any]:
 
 def seconds(times: Array) -> Floats:
     """Since 1970, or of a duration. The same time gives the same bits in any unit."""
-    whole = times.astype(times.dtype.kind + "8[s]")
-    return whole.astype(np.int64) + (times - whole) / np.timedelta64(1, "s")
+    unit = np.datetime_data(times.dtype)[0]
+    unit = unit if unit in _TICKS_PER_SECOND else "s"
+    ticks = times.astype(f"{times.dtype.kind}8[{unit}]", copy=False).view(np.int64)
+    whole, rest = np.divmod(ticks, _TICKS_PER_SECOND[unit])
+    return np.where(np.isnat(times), np.nan, whole + rest / _TICKS_PER_SECOND[unit])
 
 
 def as_numbers(values: list[Any], kind: str) -> Floats:
     if kind == NUMBERS:
         return np.array(values, np.float64)
     return seconds(np.array([*map(_naive, values)], "M8[us]" if kind == DATES else "m8[us]"))
+
+
+def as_keys(values: list[Any]) -> list[Any]:
+    """What categories are matched by: a time is its seconds, whichever type it has."""
+    kind = kind_of(values)
+    return as_numbers(values, kind).tolist() if kind in (DATES, DURATIONS) else values
 
 
 def _naive(value: Any) -> Any:
