@@ -46,6 +46,8 @@ class Limits(NamedTuple):
     """How many features a tree draws, of which each node draws `max_features`."""
     grow_policy: str = "leafwise"
     """Which node is next if leaves are limited; "depthwise" and "symmetric" go by levels."""
+    clips_to_bounds: bool = False
+    """Whether the gain is quadratic in the values, so that monotone bounds need veto no split."""
     min_gain: float = 0
     min_curvature: float = 0
     max_step: float = math.inf

@@ -68,7 +68,7 @@ cdef class Scan:
     cdef size_t n_outputs, block_size, stride
     cdef const size_t* output_starts
     cdef Block staged
-    cdef bint fills_right
+    cdef bint fills_right, clips
     # The node in hand.
     cdef Stretch current
     cdef size_t width
@@ -100,6 +100,7 @@ cdef class Scan:
         self.fills_right = not scorer.is_ordered and (
             self.monotone != NULL or not scorer.table.flags & FK_IGNORES_RIGHT
         )
+        self.clips = limits.clips_to_bounds
         self.staged = self.new_block(max_width)
 
     cdef Block new_block(self, size_t width) except *:
@@ -287,6 +288,31 @@ cdef class Scan:
             if direction and not stretch.node.lower <= low <= high <= stretch.node.upper:
                 block.gains[i] = -INFINITY
 
+    cdef void clip_violations(
+        self, const Block* block, const Stretch* stretch, size_t stop
+    ) noexcept nogil:
+        """Under a quadratic loss a value may instead be held at its bound, for a known price."""
+        cdef double lower = stretch.node.lower, upper = stretch.node.upper
+        cdef double left, right, whole, left_weight, right_weight
+        cdef size_t i
+        for i in range(stretch.start, stop):
+            left, right = block.left_values[i], block.right_values[i]
+            if lower <= min(left, right) and max(left, right) <= upper:
+                continue
+            left_weight = block.left[WEIGHT * block.left_stride + i]
+            right_weight = block.right[WEIGHT * self.stride + i]
+            whole = (left * left_weight + right * right_weight) / (left_weight + right_weight)
+            block.left_values[i] = min(max(left, lower), upper)
+            block.right_values[i] = min(max(right, lower), upper)
+            left, right = left - block.left_values[i], right - block.right_values[i]
+            whole -= min(max(whole, lower), upper)
+            block.gains[i] -= (
+                left_weight * (left * left - whole * whole)
+                + right_weight * (right * right - whole * whole)
+            )
+            if block.left_values[i] == block.right_values[i] or whole != whole:
+                block.gains[i] = -INFINITY
+
     cdef void tally(
         self, const Block* block, const double* gains, size_t start, size_t stop
     ) noexcept nogil:
@@ -318,6 +344,8 @@ cdef class Scan:
         cdef size_t i, at
         cdef unsigned tying
         if self.monotone != NULL:
+            if self.clips:
+                self.clip_violations(shared, stretch, stop)
             self.veto_violations(shared, stretch, stop)
         for i from stretch.start <= i < stop by LANES:
             counts = self.allowed(&block, i) if block.counts != NULL else every

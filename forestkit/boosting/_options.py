@@ -27,7 +27,7 @@ def criterion_and_step(booster: Any) -> tuple[Criterion, Newton]:
     return criterion, step
 
 
-def boosting_limits(booster: Any, source: "grow.Source") -> Limits:
+def boosting_limits(booster: Any, source: "grow.Source", criterion: Criterion) -> Limits:
     origins = booster._schema.origins[source.columns]
     limits = limits_of(booster, source.n_rows, 2, booster.splitter == "random", origins)
     n_tree_features = feature_count(booster.max_features_per_tree, source.n_features)
@@ -40,6 +40,7 @@ def boosting_limits(booster: Any, source: "grow.Source") -> Limits:
         max_features=feature_count(booster.max_features, n_tree_features),
         max_tree_features=n_tree_features,
         grow_policy=booster.grow_policy,
+        clips_to_bounds=type(criterion) is Newton,
         min_gain=booster.min_split_gain,
         min_curvature=booster.min_curvature_leaf,
         max_step=booster.max_step or math.inf,

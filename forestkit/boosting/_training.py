@@ -85,7 +85,7 @@ class Training:
         booster, i = self.booster, len(self.learners)
         rows, key = self.rows[i], grow.derive_key(booster._key, 4 + i)
         criterion, step = criterion_and_step(booster)
-        limits = boosting_limits(booster, source)
+        limits = boosting_limits(booster, source, criterion)
         check_combinations(booster, gradients, source, criterion, limits)
         rate, ordered = booster.learning_rate, None
         if booster.ordered:
