@@ -2,6 +2,7 @@
 
 from functools import partial
 from typing import ClassVar
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -44,8 +45,12 @@ class ForestRegressor(AveragedRegressor, Forest):
 
     def _adopt_members(self) -> None:
         super()._adopt_members()
-        rosters = [member._roster for member in self.estimators_ if hasattr(member, "_roster")]
-        self._leaf_targets = LeafTargets(rosters) if len(rosters) == len(self) else None
+        self.__dict__.pop("_leaf_targets", None)
+
+    @cached_property
+    def _leaf_targets(self) -> LeafTargets | None:
+        rosters = [member._roster for member in self._adopted if hasattr(member, "_roster")]
+        return LeafTargets(rosters) if len(rosters) == len(self._adopted) else None
 
     def _keep_out_of_bag(self, scores: Floats) -> None:
         self.oob_prediction_ = self._predictions(scores)
