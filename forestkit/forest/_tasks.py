@@ -1,8 +1,7 @@
 """What regression and classification each add to a forest."""
 
-from functools import partial
+from functools import cached_property, partial
 from typing import ClassVar
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
