@@ -11,6 +11,7 @@ from forestkit.boosting import (
     GradientBoostingRanker,
     GradientBoostingRegressor,
 )
+from forestkit.cascade import CascadeClassifier
 from forestkit.forest import (
     ExtraTreesClassifier,
     ExtraTreesRegressor,
@@ -24,6 +25,7 @@ __version__ = "0.1.0.dev0"
 
 __all__ = [
     "AdaBoostClassifier",
+    "CascadeClassifier",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
     "ExtraTreesClassifier",

@@ -12,12 +12,13 @@ from pictures import accepting_all, as_set, detector_of, photo
 from PIL import Image
 from sklearn.exceptions import NotFittedError
 
+from forestkit.cascade import Stage
 from forestkit.vision import Detector, _pyramid
 from forestkit.vision._boxes import group
 from forestkit.vision._features import fits_window
 from forestkit.vision._images import read_grey
 from forestkit.vision._kernels import windows
-from forestkit.vision._records import FEATURE, NODE, OPENCV_CONTRAST, Stage, Window
+from forestkit.vision._records import FEATURE, NODE, OPENCV_CONTRAST, Window
 
 
 def random_tree(rng, window, n_nodes):

@@ -8,7 +8,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 
 
-PAGES = ["estimators", "data", "boosting", "tuning", "forests", "ensembles", "plugins"]
+PAGES = ["estimators", "data", "boosting", "tuning", "forests", "ensembles", "cascades", "plugins"]
 
 
 @pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES)])

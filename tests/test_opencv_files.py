@@ -19,6 +19,9 @@ def test_shipped_cascades_find_opencvs_boxes(path, tmp_path):
     # The photo shows none of their objects, so only the first stages are kept.
     document = ElementTree.parse(path)
     del document.find("*/stages")[3:]
+    if (features := document.find("*/features")) is not None:
+        used = [tree.text.split()[2::4] for tree in document.iter("internalNodes")]
+        del features[1 + max(int(number) for tree in used for number in tree) :]
     short = tmp_path / "short.xml"
     short.write_text(
         '<?xml version="1.0"?>\n' + ElementTree.tostring(document.getroot(), "unicode")

@@ -20,7 +20,8 @@ cdef class WideBucketer(SumBucketer):
 
     cdef list partners
     cdef void** members
-    cdef size_t n_dealt, table_stride
+    cdef uint32_t* listed
+    cdef size_t n_listed, table_stride
     cdef bint is_plain  # whether all codes are bytes, of numbers without gaps
     cdef Node* node
     cdef Candidate best
@@ -50,26 +51,19 @@ cdef class WideBucketer(SumBucketer):
             self.members[i], member.team = <void*>member, self.team
             SumBucketer.load(member, statistics, weight, min_weight)
 
-    cdef int search_features(self, Node* node) except -1 nogil:
-        cdef Py_ssize_t f
+    cdef int search_listed(self, Node* node, uint32_t* features, size_t n) except -1 nogil:
         cdef size_t i
         cdef Candidate* best
-        self.node, self.n_dealt = node, 0
-        while self.n_dealt < self.feature_draw.max_features:
-            f = self.feature_draw.deal()
-            if f < 0:
-                break
-            self.dealt[self.n_dealt], self.n_dealt = f, self.n_dealt + 1
+        self.node, self.listed, self.n_listed = node, features, n
         self.team.run(search_share, <void*>self, self.team.size)
         for i in range(self.team.size):
             best = &(<WideBucketer>self.members[i]).best
             if best.gain >= 0 and beats(best.gain, best.tag, &node.best, node.key):
                 node.best = best[0]
-        return 0
+        return True
 
     cdef int search_share(self, WideBucketer leader, size_t start, size_t stop) except -1 nogil:
-        cdef size_t i, f
-        cdef KeyRange span
+        cdef size_t i
         self.sorted_bits, self.best.gain = <uint8_t*>leader.node.state + self.n_bit_bytes, -1
         if self is not leader:
             self.rows, self.start, self.n = leader.rows, leader.start, leader.n
@@ -77,14 +71,11 @@ cdef class WideBucketer(SumBucketer):
         self.scan.open(leader.node, &self.best, self.totals, self.width)
         if self.is_plain and self.is_narrow:
             for i from start <= i < stop by ABREAST:
-                self.count_abreast(leader.dealt + i, stop - i)
+                self.count_abreast(leader.listed + i, stop - i)
                 self.count_work(ABREAST * self.n)
         else:
-            for f in leader.dealt[start:stop]:
-                span = self.gather_keys(f)
-                if span.low < span.high:
-                    self.bucket_feature(leader.node, f, span)
-                self.count_work(self.n)
+            for i in range(start, stop):
+                self.search_feature(leader.node, leader.listed[i])
         self.drain(NULL)
         return self.scan.flush()
 
@@ -121,7 +112,7 @@ cdef class WideBucketer(SumBucketer):
 
 
 cdef int search_share(void* leader, size_t task) except -1 nogil:
-    cdef size_t n = (<WideBucketer>leader).n_dealt, n_tasks = (<WideBucketer>leader).team.size
+    cdef size_t n = (<WideBucketer>leader).n_listed, n_tasks = (<WideBucketer>leader).team.size
     return (<WideBucketer>(<WideBucketer>leader).members[task]).search_share(
         <WideBucketer>leader, n * task // n_tasks, n * (task + 1) // n_tasks
     )

@@ -1,6 +1,7 @@
 """Boxes, each x, y, w, h: merging the windows that found one object, and comparing with truth."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from forestkit._typing import Array, Floats, Integers
 from forestkit.vision import _grouping
@@ -34,3 +35,23 @@ def overlaps(boxes: Array, others: Array) -> Floats:
     ends = np.minimum(a[..., :2] + a[..., 2:], b[..., :2] + b[..., 2:])
     shared = np.maximum(ends - np.maximum(a[..., :2], b[..., :2]), 0).prod(-1)
     return shared / (a[..., 2:].prod(-1) + b[..., 2:].prod(-1) - shared)
+
+
+def check_boxes(boxes: ArrayLike) -> Floats:
+    """One image's."""
+    checked = np.asarray(boxes, np.float64)
+    checked = checked.reshape(-1, 4) if checked.shape in ((0,), (4,)) else checked
+    if checked.shape[1:] != (4,) or not (np.isfinite(checked).all() and (checked[:, 2:] > 0).all()):
+        raise ValueError(
+            f"Boxes must be rows of x, y and a positive width and height, got {checked}."
+        )
+    return checked
+
+
+def count_hits(found: Integers, true: Floats, min_overlap: float) -> int:
+    """Each found box in turn takes the true one that it overlaps most, unless that is taken."""
+    is_free = np.ones(len(true), bool)
+    for overlap in overlaps(found, true) if len(true) else []:
+        best = (overlap * is_free).argmax()
+        is_free[best] &= overlap[best] < min_overlap
+    return int(np.count_nonzero(~is_free))

@@ -9,13 +9,13 @@ from xml.etree.ElementTree import Element, SubElement
 import numpy as np
 
 from forestkit._typing import Array
+from forestkit.cascade import Stage
 from forestkit.vision._features import fits_window
 from forestkit.vision._records import (
     MAX_TREE_NODES,
     MAX_WINDOW_SIDE,
     NODE,
     OPENCV_CONTRAST,
-    Stage,
     Window,
 )
 
@@ -56,6 +56,10 @@ def _word(parent: Element, tag: str) -> str:
     return _words(_child(parent, tag), 1)[0].strip('"')
 
 
+def _single(parent: Element, tag: str) -> float:
+    return float(np.float32(float(_word(parent, tag))))
+
+
 def _window(width: str, height: str, kind: str) -> Window:
     if kind not in OPENCV_CONTRAST:
         raise ValueError(f"its features are {kind.upper()}, and only HAAR and LBP are supported")
@@ -86,7 +90,10 @@ def _read_new(cascade: Element) -> tuple[Window, list[Stage]]:
     stages = [
         Stage(
             [_read_tree(tree, features, kind) for tree in _child(stage, "weakClassifiers")],
-            float(_word(stage, "stageThreshold")),
+            _single(stage, "stageThreshold"),
+            float(stage.findtext("recall", "nan")),
+            float(stage.findtext("passRate", "nan")),
+            stage.find("isLast") is not None,
         )
         for stage in _child(cascade, "stages")
     ]
@@ -124,7 +131,7 @@ def _read_old(cascade: Element) -> tuple[Window, list[Stage]]:
     stages = [
         Stage(
             [np.array(list(map(_read_old_node, tree)), NODE) for tree in _child(stage, "trees")],
-            float(_word(stage, "stage_threshold")),
+            _single(stage, "stage_threshold"),
         )
         for stage in _child(cascade, "stages")
     ]
@@ -166,7 +173,7 @@ def _check(window: Window, stages: list[Stage]) -> None:
 
 
 def write(path: FilePath, window: Window, stages: list[Stage]) -> None:
-    _check_writable(window, stages)
+    """Replace the file at once, so that an interruption leaves the earlier one whole."""
     storage = Element("opencv_storage")
     cascade = SubElement(storage, "cascade", type_id="opencv-cascade-classifier")
     _add(cascade, stageType=["BOOST"], featureType=[window.kind.upper()])
@@ -176,21 +183,26 @@ def write(path: FilePath, window: Window, stages: list[Stage]) -> None:
     for stage in stages:
         item = SubElement(stage_list, "_")
         _add(item, maxWeakCount=[len(stage.trees)], stageThreshold=[np.float32(stage.threshold)])
+        if not np.isnan(stage.recall):
+            # OpenCV passes over these.
+            _add(item, recall=[stage.recall], passRate=[stage.pass_rate])
+        if stage.is_last:
+            _add(item, isLast=[1])
         trees = SubElement(item, "weakClassifiers")
         for tree in stage.trees:
             _write_tree(SubElement(trees, "_"), tree, features, window.kind)
     ElementTree.indent(storage)
     text = ElementTree.tostring(storage, "unicode")
-    Path(path).write_text(f'<?xml version="1.0"?>\n{text}\n', "ascii")
+    draft = Path(f"{path}.partial")
+    draft.write_text(f'<?xml version="1.0"?>\n{text}\n', "ascii")
+    draft.replace(path)
 
 
-def _check_writable(window: Window, stages: list[Stage]) -> None:
-    if not stages:
-        raise ValueError("OpenCV cannot load a cascade without stages.")
+def check_agreement(window: Window) -> None:
     if window.min_contrast != OPENCV_CONTRAST[window.kind]:
         raise ValueError(
             f"OpenCV would find other boxes: with {window.kind} features its min_contrast is "
-            f"always {OPENCV_CONTRAST[window.kind]:g}, and this detector's is {window.min_contrast:g}."
+            f"always {OPENCV_CONTRAST[window.kind]:g}, and not {window.min_contrast:g}."
         )
     if window.kind == "haar" and (window.width - 2) * (window.height - 2) > _MAX_OPENCV_AREA:
         raise ValueError(

@@ -17,12 +17,17 @@ _WINDOWS_PER_THREAD = 10_000
 
 
 def scales_of(
-    window: Window, shape: tuple[int, ...], factor: float, least: Size, most: Size
+    window: Window,
+    shape: tuple[int, ...],
+    factor: float,
+    least: Size = 0,
+    most: Size = math.inf,
+    first: float = 1.0,
 ) -> Array:
-    """The powers of the factor at which the window fits the image and the limits on its size."""
+    """Scales a factor apart, at which the window fits the image and the limits on its size."""
     if np.greater(least, most).any():
         raise ValueError(f"min_size of {least} is more than max_size of {most}.")
-    scale, fitting = 1.0, []
+    scale, fitting = first, []
     while round(window.width * scale) <= shape[1] and round(window.height * scale) <= shape[0]:
         fitting.append(scale)
         scale *= factor
@@ -50,38 +55,39 @@ def levels_of(window: Window, shape: tuple[int, ...], scales: Array) -> list[Lev
     return levels
 
 
-def scan(
-    stages: "windows.Stages", image: Array, levels: list[Level], n_jobs: int | None
-) -> tuple[Integers, Integers, Floats]:
-    """For each window that passes: its level, its x, y there, and its margin in the last stage."""
-    bands = []
-    limits: dict[int, tuple[int, int]] = {}
-    for index, level in enumerate(levels):
-        height = max(_PIXELS_PER_BAND // levels[0].width, 6 * stages.window.height)
-        n_rows = math.ceil(level.n_rows / math.ceil(level.n_rows * level.step / height))
-        starts = range(0, level.n_rows, n_rows)
-        bands += [(index, start, min(n_rows, level.n_rows - start)) for start in starts]
-        widest, most_rows = limits.get(level.step, (level.width, 0))
-        limits[level.step] = widest, max(most_rows, n_rows)
-    scanners = {step: windows.Scanner(stages, step, *limit) for step, limit in limits.items()}
-    found: list[tuple[Integers, Floats]]
-    found = [(np.empty((0, 2), np.int64), np.empty(0))] * (len(bands) + 1)
+class Bands:
+    """The levels of an image's pyramid, cut into parts that can be scanned on their own."""
 
-    def scan_band(band: int) -> None:
-        index, start, n_rows = bands[band]
-        found[band] = scanners[levels[index].step].scan(image, levels[index], start, n_rows)
+    def __init__(self, stages: "windows.Stages", image: Array, levels: list[Level]) -> None:
+        self.image, self.window = image, stages.window
+        self.parts: list[tuple[Level, int, int]] = []
+        limits: dict[int, tuple[int, int]] = {}
+        for level in levels:
+            height = max(_PIXELS_PER_BAND // levels[0].width, 6 * self.window.height)
+            n_rows = math.ceil(level.n_rows / math.ceil(level.n_rows * level.step / height))
+            starts = range(0, level.n_rows, n_rows)
+            self.parts += [(level, start, min(n_rows, level.n_rows - start)) for start in starts]
+            widest, most_rows = limits.get(level.step, (level.width, 0))
+            limits[level.step] = widest, max(most_rows, n_rows)
+        self.scanners = {step: windows.Scanner(stages, step, *limits[step]) for step in limits}
 
-    n_windows = sum(level.n_columns * level.n_rows for level in levels)
-    with Team(min(thread_count(n_jobs), 1 + n_windows // _WINDOWS_PER_THREAD)) as team:
-        team.each(scan_band, len(bands))
-    corners, margins = zip(*found, strict=True)
-    indices = np.repeat([index for index, _, _ in bands] + [0], list(map(len, margins)))
-    return indices, np.concatenate(corners), np.concatenate(margins)
+    def scan(self, part: tuple[Level, int, int]) -> tuple[Integers, Floats]:
+        """The x, y in their level of the windows that pass, and their margins in the last stage."""
+        return self.scanners[part[0].step].scan(self.image, *part)
+
+    def find(self, n_jobs: int | None) -> tuple[Integers, Floats]:
+        """The boxes of all windows that pass, and their margins."""
+        if not self.parts:
+            return np.empty((0, 4), np.int64), np.empty(0)
+        n_windows = sum(level.n_columns * n_rows for level, _, n_rows in self.parts)
+        with Team(min(thread_count(n_jobs), 1 + n_windows // _WINDOWS_PER_THREAD)) as team:
+            corners, margins = zip(*team.map(self.scan, self.parts), strict=True)
+        scales = np.repeat([level.scale for level, _, _ in self.parts], list(map(len, margins)))
+        return boxes_of(self.window, np.concatenate(corners), scales), np.concatenate(margins)
 
 
-def boxes_of(window: Window, levels: list[Level], indices: Integers, corners: Integers) -> Integers:
+def boxes_of(window: Window, corners: Integers, scales: Floats | float) -> Integers:
     """Where the windows lie in the image. Rounding may take them a little past its edge."""
     boxes = np.empty((len(corners), 4), np.float32)
     boxes[:, :2], boxes[:, 2:] = corners, window[:2]
-    scales = np.array([level.scale for level in levels], np.float32)
-    return np.rint(boxes * scales[indices, np.newaxis]).astype(np.int64)
+    return np.rint(boxes * np.asarray(scales, np.float32).reshape(-1, 1)).astype(np.int64)

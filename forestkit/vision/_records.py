@@ -1,10 +1,8 @@
-"""The plain records of a detector: features, trees, stages, and the levels of a pyramid."""
+"""The plain records of a detector: features, the nodes of trees, and the levels of a pyramid."""
 
 from typing import NamedTuple
 
 import numpy as np
-
-from forestkit._typing import Array
 
 MAX_WINDOW_SIDE = 1024
 MAX_TREE_NODES = 255
@@ -28,13 +26,6 @@ NODE = np.dtype(
 """A window goes left if its Haar value is below `threshold`, or if its LBP pattern's bit is set in
 `patterns`. A child is a later node of the same tree, or 0 where that side is a leaf.
 """
-
-
-class Stage(NamedTuple):
-    """A window passes unless its trees add up to less than the threshold, less 1e-5."""
-
-    trees: list[Array]
-    threshold: float
 
 
 class Window(NamedTuple):

@@ -1,5 +1,6 @@
 from forestkit._typing import Array, Floats, Integers
-from forestkit.vision._records import Level, Stage, Window
+from forestkit.cascade import Stage
+from forestkit.vision._records import Level, Window
 
 def grey_of(image: Array) -> Array: ...
 
@@ -10,6 +11,7 @@ class Resampler:
 class Stages:
     window: Window
     stages: list[Stage]
+    has_tilted: bool
     def __init__(self, window: Window, stages: list[Stage]) -> None: ...
 
 class Scanner:
@@ -17,3 +19,9 @@ class Scanner:
     def scan(
         self, image: Array, level: Level, first_row: int, n_rows: int
     ) -> tuple[Integers, Floats]: ...
+
+class Stack:
+    def __init__(self, patches: Array, window: Window, with_tilted: bool) -> None: ...
+    def passes(self, stages: Stages) -> Array: ...
+    def measure(self, features: Array, ranges: Array) -> None: ...
+    def code(self, features: Array, bins: Array | None, n_bins: int, codes: Array) -> None: ...

@@ -47,7 +47,8 @@ cdef class Stages:
     """A window and its stages, in flat arrays. Nothing writes to it, so threads share it."""
 
     cdef readonly object window, stages
-    cdef bint is_lbp, needs_contrast, has_tilted
+    cdef readonly bint has_tilted
+    cdef bint is_lbp, needs_contrast
     cdef const uint8_t[::1] nodes
     cdef const uint8_t[::1] slots
     cdef const Py_ssize_t[::1] starts
