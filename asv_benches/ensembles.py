@@ -93,8 +93,8 @@ def _adaboost(library: ModuleType, data: Dataset, threads: int) -> Callable[[], 
     return lambda: 1 - model.score(data.X_test, data.y_test)
 
 
-def _stack(library: ModuleType, data: Dataset, threads: int) -> Callable[[], float]:
-    shared = {"n_estimators": TREES, "bootstrap": True, "n_jobs": threads}
+def _stack(library: ModuleType, data: Dataset, threads: int, trees: int) -> Callable[[], float]:
+    shared = {"n_estimators": trees, "bootstrap": True, "n_jobs": threads}
     first = [
         (name, _make(library, name, data, **shared)) for name in ("RandomForest", "ExtraTrees")
     ]
@@ -143,7 +143,8 @@ JOBS = {
     "binned": Job(partial(_forest, max_bins=255), "sklearnex.ensemble", 3, _imputed, _forest),
     "quantiles": Job(_quantiles, "quantile_forest", 5, lambda data: _regression(_imputed(data))),
     "adaboost": Job(_adaboost, _ENSEMBLE, 20, _classification),
-    "stack": Job(_stack, _ENSEMBLE, 20, _imputed),
+    "stack": Job(partial(_stack, trees=100), _ENSEMBLE, 20, _imputed),
+    "small-stack": Job(partial(_stack, trees=TREES), _ENSEMBLE, 20, _imputed),
 }
 
 

@@ -5,6 +5,7 @@ import pytest
 import sklearn.ensemble
 import sklearn.tree
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from support import FORESTS, TREES, data_for, each, small
 
 import forestkit as fk
@@ -43,6 +44,7 @@ def test_paths_and_the_trees_own_methods_are_scikit_learns(kind):
         assert_array_equal(a.decision_path(X).toarray(), b.decision_path(X).toarray(), strict=True)
         assert_array_equal(a.apply(X), b.apply(X))
         assert_allclose(a.predict(X), b.predict(X))
+    assert_array_equal(ours.tree_.apply(sparse.csc_array(X)), ours.apply(X))
     assert_array_equal(ours.predict(X, check_input=False), ours.predict(X))
     assert_array_equal(ours.tree_.compute_node_depths(), theirs.tree_.compute_node_depths())
     for normalize in (False, True):

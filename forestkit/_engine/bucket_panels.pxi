@@ -10,6 +10,7 @@ from forestkit._native.quad cimport (
     as_doubles, at_most4, f64x2, f64x4, i32x4, i64x4, keep_where, lane4, least4, make_f64x4,
     make_i32x4, make_i64x4, most4, widen, word_at,
 )
+from forestkit._native.vector cimport prefetch
 
 cdef enum:
     # Against the other ways, a pass is free this often, and also for so many rows in all.
@@ -167,10 +168,12 @@ cdef class PanelBucketer(SumBucketer):
                     key = keys[4 * i + j] & is_live[j]
                     cuts[j] = max(cuts[j], key & -<size_t>(bounds[j][key] <= thresholds[j]))
         else:
-            # Four binary searches in step.
+            # Four binary searches in step, which fetch both of the bounds that may come next.
             while longest > 1:
                 for j in range(4):
                     half = gaps[j] // 2
+                    prefetch(bounds[j] + cuts[j] + half // 2)
+                    prefetch(bounds[j] + cuts[j] + half + half // 2)
                     cuts[j] += half & -<size_t>(bounds[j][cuts[j] + half] <= thresholds[j])
                     gaps[j] -= half
                 longest -= longest // 2

@@ -91,7 +91,8 @@ def predict_fold(
     train, test = (_safe_indexing(X, rows) for rows in fold)
     if get_tags(estimator).input_tags.pairwise:
         train, test = (_safe_indexing(part, fold[0], axis=1) for part in (train, test))
-    fitted = clone(estimator).fit(train, y[fold[0]], **take_rows(params, fold[0], len(y)))
+    fitted = clone(estimator)
+    fitted.fit(train, y[fold[0]], **take_rows(params, fold[0], len(y)))
     return predict_columns(fitted, method, test, classes)
 
 

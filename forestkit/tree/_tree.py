@@ -18,6 +18,7 @@ from forestkit.tree._packing import pack, unpack
 
 _NO_CHILD = -1
 _UNDEFINED = -2
+_VALUES_PER_BLOCK = 1 << 20
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -213,7 +214,11 @@ class Tree:
         return self._by_node(depths[: len(self.splits)], depths[len(self.splits) :])
 
     def apply(self, X: ArrayLike) -> Integers:
-        """Each row's leaf. X is dense, and has a category as its index into `categories_`."""
+        """Each row's leaf. A category is its index into `categories_`."""
+        if sparse.issparse(X):
+            matrix, height = sparse.csr_array(X), 1 + _VALUES_PER_BLOCK // self.n_features
+            blocks = (matrix[i : i + height] for i in range(0, matrix.shape[0], height))
+            return np.concatenate([self.apply(block.toarray()) for block in blocks])
         rows = check_array(X, dtype=[np.float64, np.float32], ensure_all_finite=False, order="C")
         alone = predict.Ensemble([self], np.zeros(self.values.shape[1]), self.n_features)
         return self.leaf_ids[alone.find_leaves(rows)[:, 0]]
