@@ -46,7 +46,7 @@ def read_features(
     data = frame_of(X) or _checked_array(estimator, X, bool(schema.kinds))
     if not isinstance(data, Frame):
         validate_data(estimator, data, reset=False, skip_check_array=True)
-    elif data.labels != schema.labels:
+    elif not schema.has_labels(data.labels):
         if schema.labels is not None:
             _refuse_labels(schema.labels, data.labels)
         validate_data(estimator, data.native, reset=False, skip_check_array=True)

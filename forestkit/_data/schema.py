@@ -53,6 +53,8 @@ class Schema:
     lookups: tuple[Lookup, ...] = ()
     absent_is_missing: bool = False
     """Whether the model came from a library that reads a sparse matrix's absent entries so."""
+    underscores_spaces: bool = False
+    """Whether it came from one that records a label's spaces as underscores."""
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
@@ -74,6 +76,11 @@ class Schema:
 
     def name(self, column: int) -> str:
         return f"Column {column if self.labels is None else self.labels[column]!r} of X"
+
+    def has_labels(self, labels: list[Any]) -> bool:
+        if self.underscores_spaces and labels != self.labels:
+            labels = [str(label).replace(" ", "_") for label in labels]
+        return labels == self.labels
 
     def learn(self, index: int, column: Column, is_named: bool) -> None:
         # With neither a type nor a value, it has no categories, and any later value is unseen.
