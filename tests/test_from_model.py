@@ -25,7 +25,6 @@ XGB = FEW | {"max_depth": 3, "n_jobs": 1}
 LGB = FEW | {"num_leaves": 8, "n_jobs": 1, "verbose": -1, "min_data_per_group": 2, "cat_smooth": 1}
 HIST = {"max_iter": 3, "max_leaf_nodes": 8}
 TREES_TAKE_CATEGORIES = "categorical_features" in tree.DecisionTreeRegressor().get_params()
-pytestmark = pytest.mark.filterwarnings("ignore:X does not have valid feature names")
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -109,6 +108,7 @@ MODELS = [
 
 
 @pytest.mark.parametrize(("model", "kind"), MODELS, ids=[type(m).__name__ for m, _ in MODELS])
+@pytest.mark.filterwarnings("ignore:.*dart. is deprecated")
 def test_predictions_agree_at_and_next_to_each_threshold(model, kind):
     takes_gaps = model.__sklearn_tags__().input_tags.allow_nan
     X = GAPS if takes_gaps else FULL
@@ -137,6 +137,8 @@ def test_predictions_agree_at_and_next_to_each_threshold(model, kind):
     ],
     ids=lambda model: type(model).__name__,
 )
+# scikit-learn's forests say this of their own encoded X.
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names, but (Random|Extra)")
 def test_categories_match_by_value(model):
     ours = from_model(model.fit(FRAME, FRAME_SIGNAL))
     assert ours.is_categorical_.tolist() == [False, True, False, True]
@@ -152,8 +154,12 @@ def test_categories_beyond_ascii():
     names = ["Łódź", "Oslo", "東京", "Bern", "Zürich"]
     X = FRAME.assign(town=FRAME["town"].cat.rename_categories(names))
     theirs = xgboost.XGBRegressor(enable_categorical=True, **XGB).fit(X, FRAME_SIGNAL)
-    assert from_model(theirs).categories_[1].tolist() == names
-    assert_agree(from_model(theirs), theirs, X)
+    if xgboost.__version__.startswith(("3.1.", "3.2.", "3.3.")):
+        with pytest.raises(ValueError, match=r"categories of the columns \['town'\]"):
+            from_model(theirs)
+    else:
+        assert from_model(theirs).categories_[1].tolist() == names
+    assert_agree(from_model(theirs, categories={"town": names}), theirs, X)
 
 
 def test_bare_codes():
@@ -246,6 +252,7 @@ def test_an_imported_booster_can_be_refitted_but_not_continued():
         (ensemble.GradientBoostingRegressor(init=tree.ExtraTreeRegressor(), **FEW), "init=Extra"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*gblinear. is deprecated")
 def test_what_cannot_be_expressed_is_refused_by_name(model, named):
     with pytest.raises(ValueError, match=named):
         from_model(model.fit(FULL, target("binary")))

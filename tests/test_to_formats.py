@@ -142,6 +142,7 @@ def test_awkward_columns():
             "Gather_1": pd.Categorical(SHOP % 2 > 0),
             "": pd.Categorical([None] * N),
             "name": np.array(["東京", 'a"b', ""])[SHOP % 3],
+            "since": (1_700_000_000 + SHOP).astype("M8[s]"),
         }
     )
     assert_onnx_agrees(fk.DecisionTreeClassifier().fit(X, (TOWN + SHOP) % 3 > 0), X)

@@ -180,5 +180,5 @@ def _voted(model: Any, schema: Schema) -> Any:
         values = say * votes[shares.values.argmax(axis=1)]
         voter = dataclasses.replace(shares, widths=values.shape[1:], values=values)
         rounds.append(Round(voter, shares.values, say, model.estimator_errors_[i], False))
-    vars(result).update(result._attributes(rounds))
+    result.__dict__.update(result._attributes(rounds))
     return result

@@ -1,5 +1,6 @@
 """Reads XGBoost's models from their JSON form."""
 
+import contextlib
 import itertools
 import json
 from typing import Any
@@ -42,7 +43,8 @@ _LOSSES = {
 
 def from_xgboost(model: Any, given: Categories) -> Any:
     booster = _predicting_booster(model)
-    learner = json.loads(booster.save_raw("json"))["learner"]
+    document = json.loads(booster.save_raw("json"))
+    learner, version = document["learner"], document["version"]
     shape, objective = learner["learner_model_param"], learner["objective"]
     if learner["gradient_booster"]["name"] == "gblinear":
         raise refusal(model, "booster='gblinear' has no trees")
@@ -55,7 +57,7 @@ def from_xgboost(model: Any, given: Categories) -> Any:
     n_outputs = max(int(shape["num_class"]), int(shape["num_target"]))
     is_softmax = objective["name"].startswith("multi:")
     is_multi_label = n_outputs > 1 and not is_softmax
-    parameters = _loss_parameters(objective)
+    parameters = _loss_parameters(objective, version)
     loss = loss_for(model, objective["name"], _LOSSES, multi_label=is_multi_label, **parameters)
     baseline = np.resize(np.float32(json.loads(shape["base_score"])), n_outputs).astype(np.float64)
     if loss.link == "log":
@@ -64,7 +66,7 @@ def from_xgboost(model: Any, given: Categories) -> Any:
         baseline = special.logit(baseline)
 
     n_columns, labels = int(shape["num_feature"]), labels_of(learner["feature_names"])
-    named = _recorded_categories(forest) | by_position(given, labels, n_columns)
+    named = _recorded_categories(forest, version) | by_position(given, labels, n_columns)
     _check_bare_codes(model, trees, named, learner["feature_names"])
     schema = schema_for(trees, n_columns, labels, named)
     schema.absent_is_missing = True
@@ -94,10 +96,11 @@ def _in_turn(outputs: list[int]) -> list[int]:
     return np.transpose(by_output).ravel().tolist()
 
 
-def _loss_parameters(objective: dict[str, Any]) -> dict[str, Any]:
+def _loss_parameters(objective: dict[str, Any], version: list[int]) -> dict[str, Any]:
     if quantiles := objective.get("quantile_loss_param"):
         levels = np.ravel(json.loads(quantiles["quantile_alpha"])).tolist()
-        return {"level": levels if len(levels) > 1 else levels[0]}
+        # Several levels sort each row's predictions, as XGBoost does since 3.4.
+        return {"level": levels if len(levels) > 1 and version >= [3, 4] else levels[0]}
     if tweedie := objective.get("tweedie_regression_param"):
         return {"power": float(tweedie["tweedie_variance_power"])}
     return {}
@@ -138,13 +141,16 @@ def _nodes(model: Any, tree: dict[str, Any], scale: float) -> Nodes:
     )
 
 
-def _recorded_categories(forest: dict[str, Any]) -> dict[int, list[Any]]:
+def _recorded_categories(forest: dict[str, Any], version: list[int]) -> dict[int, list[Any]]:
     categories = {}
     for column, found in enumerate(forest.get("cats", {}).get("enc", [])):
         if found.get("offsets"):
             text = np.array(found["values"]).astype(np.uint8).tobytes()
             ends = itertools.pairwise(found["offsets"])
-            categories[column] = [text[start:stop].decode() for start, stop in ends]
+            # Before 3.4, XGBoost counts characters for bytes, and so loses any other text's end.
+            encoding = "utf-8" if version >= [3, 4] else "ascii"
+            with contextlib.suppress(UnicodeDecodeError):
+                categories[column] = [text[start:stop].decode(encoding) for start, stop in ends]
         elif found["values"]:
             categories[column] = found["values"]
     return categories

@@ -76,7 +76,7 @@ def booster_of(
         booster.classes_ = booster._labels_by_code = classes
         booster.n_classes_ = len(classes)
     converted = [tree_of(nodes, schema) for nodes in trees]
-    vars(booster).update(
+    booster.__dict__.update(
         loss_=clone(loss),
         n_estimators_=n_rounds,
         n_trees_per_iteration_=len(trees) // n_rounds,

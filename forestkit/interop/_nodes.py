@@ -71,7 +71,8 @@ def name_codes(trees: list[Nodes], categories: dict[int, list[Any]]) -> dict[int
 
 def tree_of(nodes: Nodes, schema: Schema, widths: tuple[int, ...] | None = None) -> Tree:
     children = np.column_stack([nodes.left, nodes.right]).astype(np.intp)
-    threshold, levels = nodes.threshold.astype(np.float64), []
+    threshold = nodes.threshold.astype(np.float64)
+    levels: list[int] = []
     for node, codes in nodes.sets.items():
         # Here a missing value always goes right of a set.
         if nodes.missing_left[node]:
@@ -109,7 +110,8 @@ def tree_of(nodes: Nodes, schema: Schema, widths: tuple[int, ...] | None = None)
 
 def _preorder(children: Integers, is_leaf: Array) -> Integers:
     """The nodes that the root leads to. It takes a step for each depth, and not for each node."""
-    by_depth, nodes = [], np.zeros(1, np.intp)
+    by_depth: list[Integers] = []
+    nodes: Integers = np.zeros(1, np.intp)
     while len(nodes):
         by_depth.append(nodes[~is_leaf[nodes]])
         nodes = children[by_depth[-1]].ravel()

@@ -9,7 +9,7 @@ from sklearn.base import is_classifier
 
 from forestkit._data.schema import Lookup
 from forestkit._engine.records import LEFT, MISSING, RIGHT, SPLIT
-from forestkit._typing import Array, Floats
+from forestkit._typing import Array
 from forestkit.inspection._subject import column_names
 from forestkit.interop._exported import Export, leaf_values, sets_of
 from forestkit.interop._graph import Graph
@@ -120,7 +120,7 @@ def _sum_of_trees(graph: Graph, export: Export, features: str) -> str:
     return total
 
 
-def _walk(graph: Graph, features: str, trees: list[Tree], values: list[Floats], n: int) -> str:
+def _walk(graph: Graph, features: str, trees: list[Tree], values: list[Array], n: int) -> str:
     """The sum of the leaves' values, where the trees take the n outputs in turn."""
     by_tree = [tree.splits if len(tree.splits) else _LONE_LEAF for tree in trees]
     n_splits, n_leaves = np.array([*map(len, by_tree)]), np.array([*map(len, values)])

@@ -104,7 +104,7 @@ def _fields(tree: Tree, values: Array) -> dict[str, Array]:
     scalars = np.zeros(tree.node_count)
     if values.shape[1] == 1:
         scalars[is_leaf], values = values[:, 0], values[:0]
-    by_type = {
+    by_type: dict[type, dict[str, Any]] = {
         np.int8: {
             "node_type": np.select([is_leaf, on_set], [_LEAF, _ON_SET], _ON_THRESHOLD),
             "cmp": np.where(is_leaf | on_set, 0, _AT_MOST),
