@@ -263,8 +263,9 @@ def test_weights_are_routed_beside_a_column_once_requested(kind, routing_on):
 
 def test_requests_follow_the_plugin(routing_on):
     def requests(model):
+        names = ("sample_weight", "exposure", "treated")
         asked = model.get_metadata_routing().fit.requests
-        return {name: alias for name, alias in asked.items() if alias and "_val" not in name}
+        return {name: alias for name, alias in asked.items() if alias and name in names}
 
     model = small(BOOSTER).set_fit_request(sample_weight=True)
     assert requests(model) == {"sample_weight": True}

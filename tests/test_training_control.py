@@ -8,7 +8,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.callback import FitCallback
 from sklearn.metrics import get_scorer, log_loss
-from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit, cross_val_score
+from sklearn.model_selection import (
+    GroupKFold,
+    KFold,
+    PredefinedSplit,
+    TimeSeriesSplit,
+    cross_val_score,
+)
 from support import BOOSTERS, assert_same_trees, data_for, each, output, small, trees_of
 
 import forestkit as fk
@@ -226,7 +232,10 @@ def test_a_warm_start_keeps_its_trees_on_new_data_and_refuses_what_does_not_matc
     model.set_params(n_estimators=12).fit(X[y > 0], y[y > 0])
     assert_array_equal(list(model.staged_predict_raw(X))[7], before)
     assert log_loss(y[y > 0], model.predict_proba(X[y > 0]), labels=[0, 1, 2]) < 0.5
-    for change, message in [({"n_estimators": 3}, "keeps 12"), ({"vector_leaves": True}, "vector")]:
+    for change, message in [
+        ({"n_estimators": 3}, "keeps 12"),
+        ({"vector_leaves": True}, "vector_leaves=False"),
+    ]:
         with pytest.raises(ValueError, match=message):
             model.set_params(**{"n_estimators": 15} | change).fit(X, y)
 
@@ -297,10 +306,46 @@ def test_the_ranker_routes_its_queries():
     ranker.fit(X, y, group=query, X_val=X, y_val=y, group_val=query)
     assert_allclose(ranker.score(X, y, group=query), 1 + ranker.validation_score_.max())
     with sklearn.config_context(enable_metadata_routing=True):
-        ranker.set_score_request(group=True).set_fit_request(groups=False)
         scores = cross_val_score(
             ranker, X, y, cv=GroupKFold(2), params={"group": query, "groups": query}
         )
     assert scores.min() > 0.9
     with pytest.raises(ValueError, match="group"):
         ranker.fit(X, y)
+
+
+def test_held_out_groups_learn_nothing_of_their_own_labels():
+    rng = np.random.default_rng(0)
+    group = np.arange(1000) % 100
+    y = rng.normal(size=100)[group] + 0.1 * rng.normal(size=1000)
+    model = REGRESSOR(learning_rate=0.4, categorical_features=[0], random_state=0)
+    scores = model.fit(np.c_[group], y, groups=group).validation_score_
+    assert scores.max() < 0.7 * scores[0]
+
+
+def test_uneven_groups_and_rare_counts_leave_enough_to_train_on():
+    X, y = data_for(REGRESSOR)
+    for groups in (np.minimum(np.arange(200), 4), np.minimum(np.arange(200) // 3, 20)):
+        model = REGRESSOR(learning_rate=0.4, random_state=0).fit(X, y, groups=groups)
+        assert model.score(X, y) > 0.9
+    counts = REGRESSOR("poisson", learning_rate=0.4).fit(X, np.arange(200) == 7)
+    assert counts.predict(X).min() > 0
+
+
+def test_a_scorer_gets_what_it_takes():
+    X, y = data_for(CLASSIFIER)
+    ranker = fk.GradientBoostingRanker(n_estimators=3, random_state=0)
+    ranker.set_params(scoring=lambda model, X, y, group: model.score(X, y, group=group))
+    ranker.fit(sparse.coo_array(X), y, np.full(200, 2), group=np.arange(200) % 20)
+    assert ranker.validation_score_[-1] > ranker.validation_score_[0]
+
+
+def test_mismatched_arguments_are_refused():
+    X, y = data_for(REGRESSOR)
+    with pytest.raises(ValueError, match="and an offset"):
+        small(REGRESSOR, warm_start=True).fit(X, y, offset=y).fit(X, y)
+    with pytest.raises(ValueError, match="offset_val needs offset"):
+        small(REGRESSOR).fit(X, y, X_val=X, y_val=y, offset_val=y)
+    for folds in ([0, -1], [0, -1] * 200, [-1] * 200):
+        with pytest.raises(ValueError, match="validation_splitter gives no split"):
+            small(REGRESSOR, validation_splitter=PredefinedSplit(folds)).fit(X, y)

@@ -170,14 +170,15 @@ cdef class HistogramReader:
     cdef int order_levels(self, const Histogram* histogram, size_t f) except -1 nogil:
         cdef const Feature* feature = &self.plan.source.features[f]
         cdef size_t first = self.plan.first_slots[f], last = count_codes(feature) - 1, code
+        cdef Units units = self.fixed_point.units
         cdef Integers below = Integers(0, 0, 0), reached
         self.levels.by_codes(feature, HISTOGRAM_WIDTH)
-        for code in range(last + 1):
-            reached = slot_of(histogram, first + code) if code < last else histogram.total
-            to_doubles(
-                add_times(reached, below, -1), &self.fixed_point.units, self.levels.bucket(code)
-            )
+        cdef double* table = self.levels.table
+        for code in range(last):
+            reached = slot_of(histogram, first + code)
+            to_doubles(add_times(reached, below, -1), &units, table + code * HISTOGRAM_WIDTH)
             below = reached
+        to_doubles(add_times(histogram.total, below, -1), &units, table + last * HISTOGRAM_WIDTH)
         if has_many_levels(feature):
             self.levels.pool(min(self.scan.min_count, MIN_LEVEL_ROWS))
         return self.levels.sort(1)

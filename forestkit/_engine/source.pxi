@@ -13,6 +13,8 @@ cdef enum:
     FEW_LEVELS = 32
     MAX_BYTES_PER_ENTRY = 16  # a sparse feature is spread out for speed, if it then takes no more
 
+MOST_FEW_LEVELS = FEW_LEVELS
+
 ctypedef fused Code:
     uint8_t
     uint16_t

@@ -34,6 +34,9 @@ _VALUES_PER_THREAD = 5_000
 class Booster(TreeModel):
     _rules = BOOSTING_RULES
     _task: ClassVar[str]
+    # Under metadata routing, whatever is passed by these names arrives.
+    __metadata_request__fit: ClassVar = {"offset": True, "groups": True}
+    __metadata_request__score: ClassVar = {"offset": True}
     loss: str | Loss
     n_estimators: Any
     offset_column: int | str | None
@@ -73,8 +76,9 @@ class Booster(TreeModel):
             given: dict[str, Any] = {"sample_weight": sample_weight, "offset": offset} | columns
             twins = {name: given.pop(f"{name}_val", None) for name in self._plugin_columns()}
             twins |= {"sample_weight": sample_weight_val, "offset": offset_val}
-            table = self._begin(X, earlier)
-            self._needs_offset = offset is not None and "offset" not in self._plugin_columns()
+            table = self._begin(
+                X, earlier, offset is not None and "offset" not in self._plugin_columns()
+            )
             data = Data(X, table, self._read_rows(table, y, given, "", earlier is None))
             held = self._read_validation(X_val, y_val, twins)
             holdout = Holdout(data.rows, self._strata(data.rows.y), groups, self._key)
@@ -136,13 +140,16 @@ class Booster(TreeModel):
             )
         return Earlier(self._ensemble.trees, self._baselines, self.n_estimators_)
 
-    def _begin(self, X: Any, earlier: Earlier | None) -> Table:
+    def _begin(self, X: Any, earlier: Earlier | None, has_offset: bool) -> Table:
         """Settle the loss, the columns and the key, unless an earlier fit has."""
         loss = clone(losses.get(self.loss))
         check_task(loss, f"loss {self.loss!r}", self._task, type(self).__name__)
         if loss.link not in INVERSE_LINKS:
             raise ValueError(f"The link of the loss {loss!r} must be one of {list(INVERSE_LINKS)}.")
-        shape = f"loss={loss!r} and vector_leaves={self.vector_leaves}"
+        fixed = ("vector_leaves", "offset_column", "monotonic_cst")
+        shape = ", ".join([f"loss={loss!r}", *(f"{name}={getattr(self, name)}" for name in fixed)])
+        shape += f", and {'an' if has_offset else 'no'} offset"
+        self._needs_offset = has_offset
         if earlier is not None:
             if shape != self._shape:
                 raise ValueError(f"warm_start needs the earlier fit's {self._shape}.")
@@ -195,7 +202,9 @@ class Booster(TreeModel):
         return y.T
 
     def _strata(self, y: Array) -> Array | None:
-        return None
+        """Counts that are nearly all zero are as thin as a rare class."""
+        is_counts = self.loss_.link == "log" and y.ndim == 1 and 2 * np.count_nonzero(y) < len(y)
+        return (y != 0).astype(np.int8) if is_counts else None
 
     def _read_validation(self, X: Any, y: Any, twins: dict[str, Any]) -> Data | None:
         if X is None:
@@ -204,6 +213,10 @@ class Booster(TreeModel):
             return None
         if self.validation_splitter is not None:
             raise ValueError("Pass X_val or validation_splitter, not both.")
+        if twins["offset"] is not None and not (
+            self._needs_offset or "offset" in self._plugin_columns()
+        ):
+            raise ValueError("offset_val needs offset.")
         try:
             table: Any = read_features(self, self._schema, X, as_table=True)
             return Data(X, table, self._read_rows(table, y, twins, "_val", False))
@@ -216,6 +229,9 @@ class Booster(TreeModel):
         if is_warm:
             automatic = [name for name in choices if getattr(self, name, "auto") == "auto"]
             choices |= {name: self._choices[name] for name in automatic}
+            choices["early_stopping"] |= (
+                problem.has_own_validation and "early_stopping" in automatic
+            )
         self._choices = choices
         self.__dict__.update({f"{name}_": value for name, value in choices.items()})
         booster = copy.copy(self)

@@ -1,6 +1,7 @@
 """How some rows score after each round, and when that says to stop."""
 
 import copy
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -34,7 +35,11 @@ def by_loss(loss: Loss, rows: Rows) -> Score:
 def by_scorer(booster: Any, X: Any, rows: Rows, ensemble: Callable[[], Any]) -> Score:
     """The scorer gets a stand-in that knows X's raw scores, so that no tree is walked again."""
     scorer = check_scoring(booster, booster.scoring)
-    weights = {} if rows.weight is None else {"sample_weight": rows.weight}
+    takes = inspect.signature(scorer).parameters
+    # scikit-learn's own scorers take weights among their other keywords.
+    names = {*takes, "sample_weight"} if "kwargs" in takes else takes
+    offered = rows.columns | {"sample_weight": rows.weight}
+    keywords = {name: each for name, each in offered.items() if name in names and each is not None}
     y, stand_in = booster._as_given(rows.y), copy.copy(booster)
     stand_in._ensemble = ensemble()
 
@@ -46,7 +51,13 @@ def by_scorer(booster: Any, X: Any, rows: Rows, ensemble: Callable[[], Any]) -> 
             return type(stand_in)._raw(stand_in, other, offset)
 
         stand_in._raw = known_raw
-        return float(scorer(stand_in, X, y, **weights))
+        try:
+            return float(scorer(stand_in, X, y, **keywords))
+        except ValueError as error:
+            raise ValueError(
+                f"scoring={booster.scoring!r} failed on {rows.count} rows, perhaps for lack of a "
+                f"rare class, which scoring='loss' does without: {error}"
+            ) from error
 
     return score
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from forestkit._plugin import overrides
 from forestkit._typing import Floats, Integers
+from forestkit.boosting._target_statistics import summarised_columns
 from forestkit.losses import PointwiseLoss
 
 # With fewer rows, none can be spared for validation.
@@ -25,6 +26,7 @@ class Problem(NamedTuple):
     weight: Floats | None
     n_spare_units: int
     """How many rows or groups could be held out."""
+    has_groups: bool
     has_own_validation: bool
 
 
@@ -42,11 +44,15 @@ def choose(estimator: Any, problem: Problem) -> dict[str, Any]:
     loss = estimator.loss_
     can_score = not isinstance(loss, PointwiseLoss) or overrides(loss, PointwiseLoss, "loss")
     can_score = can_score or estimator.scoring not in (None, "loss")
-    stops = settle("early_stopping", can_score and (problem.has_own_validation or can_spare))
+    is_asked = problem.has_own_validation or estimator.validation_fraction != "auto"
+    is_asked = is_asked or estimator.n_iter_no_change != "auto"
+    stops = settle("early_stopping", can_score and (is_asked or can_spare))
     is_free = estimator.n_estimators == "auto" and n_rows >= _TINY
     averages = is_free and stops and can_spare and n_rows <= _LARGE
     averages = averages and not problem.has_own_validation and not estimator.warm_start
     averages = averages and estimator.validation_fraction == "auto"
+    # Models share their target statistics, which would tell held-out rows of their own group.
+    averages = averages and not (problem.has_groups and summarised_columns(estimator))
     chosen["n_models"] = _N_MODELS if averages else 1
     settle("validation_fraction", min(0.1, 100_000 / n_rows) if n_rows > 2000 else 0.2)
 

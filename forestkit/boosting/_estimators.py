@@ -104,7 +104,7 @@ class GradientBoostingRegressor(RegressorMixin, _ValueBooster):
         A column of X that is no feature, but adds to the raw scores.
     monotonic_cst : array-like or dict, default=None
         1, -1 or 0 for each feature: predictions rise with it, fall with it, or are free.
-    interaction_cst : "pairwise", "no_interactions" or list of groups of indices, default=None
+    interaction_cst : "pairwise", "no_interactions" or list of groups of columns, default=None
         Which features may share a branch. Those in no group form one more.
     early_stopping : bool or "auto", default="auto"
         Stop when the validation score no longer rises, and keep the best round.
@@ -209,6 +209,7 @@ class GradientBoostingRanker(_ValueBooster):
     """
 
     _task = "ranking"
+    __metadata_request__score: ClassVar = {"group": True}
 
     def __init__(
         self,
@@ -271,10 +272,7 @@ class GradientBoostingRanker(_ValueBooster):
         ranks = self.predict(X, offset)
         metric = self.loss_ if isinstance(self.loss_, LambdaRank) else LambdaRank()
         if group is None:
-            raise ValueError(
-                "score() needs group. In cross-validation, enable metadata routing and call "
-                "set_score_request(group=True)."
-            )
+            raise ValueError("score() needs group. In cross-validation, enable metadata routing.")
         (target,), columns = (
             check_target(self, y, len(ranks), False),
             check_columns({"group": group}, ["group"], len(ranks)),

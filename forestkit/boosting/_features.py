@@ -13,7 +13,7 @@ from forestkit._native.threads import Team
 from forestkit._typing import Array
 from forestkit.boosting._gradients import Gradients
 from forestkit.boosting._sampling import rows_for_bins
-from forestkit.boosting._target_statistics import FEW_LEVELS, TargetStatistics
+from forestkit.boosting._target_statistics import TargetStatistics, summarised_columns
 from forestkit.tree._limits import interaction_groups, row_count
 
 
@@ -33,17 +33,12 @@ def code_for_boosting(
         active = None if gradients.weight is None else gradients.weight > 0
         rows = rows_for_bins(key, len(X), active)
         binning = Binning(min(booster.max_bins, len(X)), rows, gradients.weight)
-    # The nodes of a symmetric tree cannot each order the categories in their own way.
-    most_levels = 2 if booster.grow_policy == "symmetric" else FEW_LEVELS
-    sets = {
-        column: values
-        for column, values in schema.categories.items()
-        if len(values) <= most_levels or not booster.target_statistics
-    }
+    summarised = summarised_columns(booster)
+    sets = {i: values for i, values in schema.categories.items() if i not in summarised}
     parts: list[Any] = code_features(X, sets, binning, team)
     lookups: list[Lookup] = []
     kept: list[Array] = []
-    if summarised := [column for column in schema.categories if column not in sets]:
+    if summarised:
         groups = interaction_groups(booster)
         gradients.update(team, team.size)
         for lookup, values in TargetStatistics(schema, X, gradients, key).features(

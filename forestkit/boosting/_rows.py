@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from forestkit._data.inputs import as_array
 from forestkit._plugin import Columns, take
 from forestkit._typing import Array, Floats, Integers
 from forestkit.boosting._gradients import Gradients
@@ -46,7 +47,7 @@ class Rows(NamedTuple):
 def check_offset(offset: Any, n_rows: int, n_outputs: int, name: str = "offset") -> Floats:
     """With a row for each output, or one for all."""
     try:
-        checked = np.asarray(offset, np.float64)
+        checked = as_array(offset).astype(np.float64, copy=False)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold numbers: {error}") from error
     if checked.shape not in ((), (n_rows,), (n_rows, 1), (n_rows, n_outputs)):

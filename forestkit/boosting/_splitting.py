@@ -15,6 +15,7 @@ from forestkit.boosting._sampling import shuffled
 from forestkit.losses._ranking import query_numbers
 
 _SCORED_TRAINING_ROWS = 2_000
+_ROWS_PER_FOLD = 5
 
 
 class Split(NamedTuple):
@@ -34,7 +35,12 @@ class Holdout:
         self.wholes = self.queries
         if groups is not None:
             (checked,) = check_columns({"groups": groups}, ["groups"], rows.count).values()
-            self.wholes = query_numbers(checked)
+            try:
+                self.wholes = query_numbers(checked)
+            except ValueError:
+                raise ValueError(
+                    "groups must hold one id for each row, and none missing."
+                ) from None
             if self.queries is not None:
                 group_of_query = np.empty_like(self.wholes)
                 group_of_query[self.queries] = self.wholes
@@ -48,8 +54,11 @@ class Holdout:
         if self.wholes is None:
             n_spare = n_rows - (1 if counts is None else np.count_nonzero(counts))
         else:
-            n_spare = np.count_nonzero(np.bincount(self.wholes[rows])) - 1
-        return Problem(n_rows, counts, weight, int(n_spare), has_own_validation)
+            sizes = np.bincount(self.wholes[rows])
+            sizes = sizes[self._spare_groups(sizes)]
+            n_spare = min(len(sizes), sizes.sum() // _ROWS_PER_FOLD)
+        has_groups = self.wholes is not None
+        return Problem(n_rows, counts, weight, int(n_spare), has_groups, has_own_validation)
 
     def splits(self, booster: Any, X: Any, as_given: Callable[[Array], Array]) -> list[Any]:
         """For each of the booster's models a `Split`, or None if it trains on all rows."""
@@ -68,15 +77,20 @@ class Holdout:
         numbers = np.arange(len(trained)) if self.queries is None else self.queries
         share = min(1, _SCORED_TRAINING_ROWS / np.count_nonzero(trained))
         drawn = grow.draw_rows(self.key, share, len(trained))
-        drawn[numbers[trained.argmax()]] = True
+        rows = np.flatnonzero(trained)
+        # A row of each stratum, since many scorers need every class.
+        firsts = [0] if self.strata is None else np.unique(self.strata[rows], return_index=True)[1]
+        drawn[numbers[rows[firsts]]] = True
         return np.flatnonzero(drawn[numbers] & trained)
 
     def _units(self) -> Integers:
-        """Each row's unit, in a random order. One group, or one row of each stratum, has -1."""
+        """Each row's unit. One group, or one row of each stratum, has -1."""
         rows, units = np.flatnonzero(self.active), np.full(len(self.active), -1)
         if self.wholes is not None:
-            present, group_of_row = np.unique(self.wholes[rows], return_inverse=True)
-            units[rows] = shuffled(self.key, len(present))[group_of_row] - 1
+            sizes = np.bincount(self.wholes[rows])
+            spare, unit_of_group = self._spare_groups(sizes), np.full(len(sizes), -1)
+            unit_of_group[spare] = np.arange(len(spare))
+            units[rows] = unit_of_group[self.wholes[rows]]
             return units
         rows = rows[shuffled(self.key, len(rows))]
         spare = rows[1:]
@@ -85,6 +99,12 @@ class Holdout:
             spare = rows[1:][np.diff(self.strata[rows]) == 0]
         units[spare] = np.arange(len(spare))
         return units
+
+    def _spare_groups(self, sizes: Integers) -> Integers:
+        """All but the largest, by falling size, so that folds that take turns come out even."""
+        order = shuffled(self.key, len(sizes))
+        order = order[np.argsort(-sizes[order], kind="stable")][1:]
+        return order[sizes[order] > 0]
 
     def _share(self, units: Integers, size: float) -> Array:
         """A mask of a share, or a number, of the rows; with groups, of about that."""
@@ -109,9 +129,16 @@ class Holdout:
         groups = self.groups
         if groups is None and get_routing_for_object(splitter).consumes("split", ["groups"]):
             groups = self.queries
-        *_, (train, test) = splitter.split(X, y, groups)
         trained, held = np.zeros((2, len(self.active)), bool)
-        trained[train], held[test] = True, True
+        try:
+            *_, (train, test) = splitter.split(X, y, groups)
+            trained[train], held[test] = True, True
+            if len(getattr(splitter, "test_fold", held)) != len(held):
+                raise IndexError(f"it is made for {len(splitter.test_fold)}")
+        except (IndexError, ValueError) as error:
+            raise ValueError(
+                f"validation_splitter gives no split of these {len(held)} rows: {error}"
+            ) from error
         if self.queries is not None:
             held = np.isin(self.queries, self.queries[held])
         split = Split(trained & self.active & ~held, np.flatnonzero(held & self.active))

@@ -7,26 +7,34 @@ order, and so never sees its own label.
 
 from collections.abc import Callable, Iterator
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
 from forestkit._data import _lookups
 from forestkit._data.schema import Lookup, Schema
 from forestkit._data.table import Table
+from forestkit._engine import grow
 from forestkit._typing import Array, Floats, Integers
 from forestkit.boosting._gradients import Gradients
 from forestkit.boosting._sampling import shuffled
 
-FEW_LEVELS = 32
-"""As in the engine, which splits on the best set of so many."""
-
 _MAX_OUTPUTS = 32
+_PLENTY = 100
 _MAX_PAIRED_COLUMNS = 16
 _SCREENED_ROWS = 1 << 15
 # How many standard errors of evidence make a pair useful.
 _MIN_EVIDENCE = 4
 
 Pair = tuple[int, int]
+
+
+def summarised_columns(booster: Any) -> list[int]:
+    """The categorical columns that get statistics, in place of splits on sets."""
+    # The nodes of a symmetric tree cannot each order the categories in their own way.
+    most = 2 if booster.grow_policy == "symmetric" else grow.MOST_FEW_LEVELS
+    categories = booster._schema.categories if booster.target_statistics else {}
+    return [column for column, values in categories.items() if len(values) > most]
 
 
 class TargetStatistics:
@@ -50,16 +58,23 @@ class TargetStatistics:
         n_pairs = -(-max_pairs // len(self.outputs))
         for columns in singles + self._useful_pairs(terms[0], n_pairs, may_meet):
             keys, places = _lookups.number_keys(self._keys(columns, slice(None)))
-            counts = np.bincount(places[self.order], minlength=len(keys)).astype(np.float32)
-            # A new row is not among those counted, so neither is a training row.
-            others = counts[places]
-            others[self.order] -= 1
+            counts, others = self._counts(places, len(keys))
             by_row, by_key = zip(
                 *(_ratios(places, len(keys), self.order, each) for each in terms), strict=True
             )
             n_levels = self._n_levels(columns[0]), self._n_levels(columns[1])
             lookup = Lookup(columns, n_levels, keys, np.column_stack([counts, *by_key]))
             yield lookup, np.stack([others, *by_row]).T
+
+    def _counts(self, places: Integers, n_places: int) -> tuple[Array, Array]:
+        """By place and by row. Where rows are plenty they say nothing, and are left at zero."""
+        if len(self.order) >= _PLENTY * n_places:
+            return np.zeros(n_places, np.float32), np.zeros(len(places), np.float32)
+        counts = np.bincount(places[self.order], minlength=n_places).astype(np.float32)
+        # A new row is not among those counted, so neither is a training row.
+        others = counts[places]
+        others[self.order] -= 1
+        return counts, others
 
     def _terms(self, output: int) -> Floats:
         """Each row's weighted descent and curvature, in the order, and in units of their means."""
@@ -100,7 +115,7 @@ class TargetStatistics:
         pairs = [
             (first, second)
             for first, second in combinations(columns[:_MAX_PAIRED_COLUMNS], 2)
-            if count and self._n_levels(first) > FEW_LEVELS and may_meet(first, second)
+            if count and self._n_levels(first) > grow.MOST_FEW_LEVELS and may_meet(first, second)
         ]
         rows, terms = self.order[:_SCREENED_ROWS], terms[:_SCREENED_ROWS]
         in_turn = np.arange(len(rows))

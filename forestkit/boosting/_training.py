@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils import _safe_indexing
+from sklearn.utils import _safe_indexing, indexable
 
 from forestkit._data.schema import Schema
 from forestkit._data.table import Table
@@ -109,7 +109,9 @@ class Training:
         """Score some of X's rows after each round."""
         learner = self.learners[model]
         score = self._score(
-            learner, lambda: _safe_indexing(self.data.given, rows), self.data.rows.take(rows)
+            learner,
+            lambda: _safe_indexing(*indexable(self.data.given), rows),
+            self.data.rows.take(rows),
         )
         raw = learner.gradients.raw
         learner.curves[name] = lambda _: score(in_loss_shape(raw.take(rows, axis=1)))

@@ -18,6 +18,7 @@ from sklearn.utils.multiclass import check_classification_targets, type_of_targe
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
+from forestkit._data.inputs import as_array
 from forestkit._parameters import BOOLEAN, N_JOBS, Rules, check_parameters, integer, one_of
 from forestkit._typing import Array, Floats
 from forestkit.stacking import _held_out
@@ -294,7 +295,7 @@ class StackingClassifier(_Stacking, ensemble.StackingClassifier):
 
     def _encode(self, y: ArrayLike) -> Array:
         """As 0, 1 and so on, which is all that some libraries' classifiers take."""
-        labels = check_array(y, dtype=None, ensure_2d=False, input_name="y")
+        labels = check_array(as_array(y), dtype=None, ensure_2d=False, input_name="y")
         check_classification_targets(labels)
         self.classes_: Any
         if type_of_target(labels) == "multilabel-indicator":

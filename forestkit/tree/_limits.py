@@ -97,14 +97,15 @@ def interaction_groups(estimator: Any) -> Any:
     if isinstance(constraints, str) and constraints in ("pairwise", "no_interactions"):
         constraints = combinations(range(n_features), 2 if constraints == "pairwise" else 1)
     try:
-        groups = [set(group) for group in constraints]
+        index_of = {name: i for i, name in enumerate(getattr(estimator, "feature_names_in_", ()))}
+        groups = [{index_of.get(f, f) for f in group} for group in constraints]
     except TypeError:
         groups = [{None}]
     listed = set().union(*groups)
     if not all(isinstance(f, Integral) and 0 <= int(f) < n_features for f in listed):
         raise ValueError(
             "interaction_cst must be 'pairwise', 'no_interactions' or a list of groups of feature "
-            f"indices below {n_features}, got {constraints!r}."
+            f"names or indices below {n_features}, got {constraints!r}."
         )
     # As in scikit-learn, the features that no group lists form one more.
     groups.append(set(range(n_features)) - listed)
