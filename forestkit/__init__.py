@@ -19,6 +19,7 @@ from forestkit.forest import (
     RandomForestRegressor,
 )
 from forestkit.stacking import StackingClassifier, StackingRegressor
+from forestkit.storage import ModelFileError, load, save
 from forestkit.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 __version__ = "0.1.0.dev0"
@@ -33,6 +34,7 @@ __all__ = [
     "GradientBoostingClassifier",
     "GradientBoostingRanker",
     "GradientBoostingRegressor",
+    "ModelFileError",
     "PluginError",
     "RandomForestClassifier",
     "RandomForestRegressor",
@@ -42,7 +44,9 @@ __all__ = [
     "get_include",
     "inspection",
     "instruction_set",
+    "load",
     "losses",
+    "save",
 ]
 
 

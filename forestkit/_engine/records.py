@@ -8,13 +8,14 @@ import numpy as np
 from forestkit._typing import Array, Floats, Integers
 
 LEFT, RIGHT, MISSING = range(3)
+MASK_LEVELS = 52
 SPLIT = np.dtype([("threshold", np.float64), ("feature", np.int32), ("child", np.int32, 3)])
 """A row goes to the LEFT child if `x <= threshold`; the MISSING child repeats one of the two.
 
 A positive child lies that many splits further on, and a negative one is the leaf `~child`.
 
 A MISSING child of zero marks a split on a set of categories, which go LEFT; any other value goes
-RIGHT. If their codes are below 52, the threshold is an integer with those bits set. Otherwise it is
+RIGHT. If their codes are below MASK_LEVELS, the threshold is an integer with those bits set. Else it is
 `-1 - i`, where the tree's `levels[i]` is their number, and the codes follow in rising order.
 """
 

@@ -47,6 +47,12 @@ class TreeModel(BaseEstimator, CallbackSupportMixin):
     n_features_in_: int
     n_jobs: int | None = 1
 
+    def __copy__(self) -> Self:
+        """Shallow, where `copy` would otherwise go through the pickled state."""
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__)
+        return twin
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_ensemble")
 

@@ -14,6 +14,8 @@ cdef enum:
     MISSING_GOES_LEFT = 4
     ON_SET = 8
 
+SHAPE_ON_SET = ON_SET
+
 
 def add_up(
     const Split[::1] splits, const double[:, ::1] at_leaves, const double[::1] at_splits=None
@@ -98,7 +100,11 @@ def assemble(const uint8_t[::1] shapes, features, thresholds):
     cdef Split[::1] splits = result
     cdef int32_t[::1] awaiting_right = np.empty(len(shapes), np.int32)
     cdef int32_t n = len(shapes), n_awaiting = 0, n_leaves = 0, i, parent
+    cdef Py_ssize_t n_open = 1
     for i in range(n):
+        n_open += 1 - (shapes[i] >> LEFT & 1) - (shapes[i] >> RIGHT & 1)
+        if (n_open == 0) != (i == n - 1):
+            raise ValueError("These shapes do not make a tree.")
         awaiting_right[n_awaiting], n_awaiting = i, n_awaiting + 1
         if not shapes[i] >> LEFT & 1:
             splits[i].child[LEFT] = 1
@@ -111,8 +117,6 @@ def assemble(const uint8_t[::1] shapes, features, thresholds):
                 splits[parent].child[RIGHT] = i + 1 - parent
                 break
             splits[parent].child[RIGHT], n_leaves = ~n_leaves, n_leaves + 1
-    if n and n_leaves != n + 1:
-        raise ValueError("These shapes do not make a tree.")
     for i in range(n):
         splits[i].child[MISSING] = splits[i].child[LEFT if shapes[i] & MISSING_GOES_LEFT else RIGHT]
         if shapes[i] & ON_SET:

@@ -14,7 +14,6 @@ from forestkit._engine import predict
 from forestkit._engine.records import LEFT, MISSING, RIGHT
 from forestkit._typing import Array, Floats, Integers
 from forestkit.tree import _structure
-from forestkit.tree._packing import pack, unpack
 
 _NO_CHILD = -1
 _UNDEFINED = -2
@@ -45,20 +44,6 @@ class Tree:
     """None where it follows from the leaves' and the gains."""
     levels: Integers | None = None
     """The sets of categories that no threshold can hold as bits; see `records.SPLIT`."""
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
-        splits = state.pop("splits")
-        arrays = {name: state.pop(name) for name in list(state) if hasattr(state[name], "dtype")}
-        arrays["shapes"] = _structure.shapes_of(splits)
-        arrays["features"], arrays["thresholds"] = splits["feature"], splits["threshold"]
-        return state | {"arrays": {name: pack(array) for name, array in arrays.items()}}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        arrays = {name: unpack(*packed) for name, packed in state.pop("arrays").items()}
-        parts = (arrays.pop(name) for name in ("shapes", "features", "thresholds"))
-        self.splits = _structure.assemble(*parts)
-        vars(self).update(state, **arrays)
 
     @property
     def n_outputs(self) -> int:

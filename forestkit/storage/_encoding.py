@@ -1,0 +1,145 @@
+"""From a model to its state."""
+
+import dataclasses
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import Bunch
+
+from forestkit._engine import predict
+from forestkit._plugin import Plugin
+from forestkit._typing import Array
+from forestkit.storage._classes import CONFIGURED, ESTIMATORS, LINEAR_MODELS, RECORDS
+from forestkit.storage._plugins import Unsaved, record_of
+from forestkit.storage._scalars import arguments_of
+from forestkit.storage._state import VERSION, State
+from forestkit.storage._trees import table_of
+from forestkit.tree import Tree
+
+# How scikit-learn is to drive a fit, which is no part of the model.
+_WIRING = {
+    "_skl_callbacks",
+    "_skl_callbacks_to_teardown",
+    "_callback_fit_ctx",
+    "_parent_callback_ctx",
+    "_metadata_request",
+}
+
+
+class Unstorable(ValueError):
+    pass
+
+
+def state_of(model: Any, for_pickle: bool) -> State:
+    encoder = _Encoder(for_pickle)
+    root = encoder.encode(model)
+    document = {"format": "forestkit", "version": VERSION, "model": root, "objects": encoder.objects}
+    return State(document, encoder.arrays | table_of(encoder.trees), encoder.foreign)
+
+
+class _Encoder:
+    """A value becomes JSON, in which an object of one key says what kind of thing it holds."""
+
+    def __init__(self, for_pickle: bool) -> None:
+        self.for_pickle = for_pickle
+        self.objects: list[Any] = []
+        self.arrays: dict[str, Array] = {}
+        self.trees: list[Tree] = []
+        self.foreign: list[Any] = []
+        # The values stay here too, or a later one could get the same id.
+        self.seen: dict[int, tuple[Any, Any]] = {}
+
+    def encode(self, value: Any) -> Any:
+        kind = type(value)
+        if value is None or kind in (bool, int, str) or (kind is float and math.isfinite(value)):
+            return value
+        if kind is list:
+            return [*map(self.encode, value)]
+        if kind in (dict, Bunch):
+            return {kind.__name__: [[self.encode(key), self.encode(value[key])] for key in value]}
+        if id(value) not in self.seen:
+            self.seen[id(value)] = value, self._encode_once(value)
+        return self.seen[id(value)][1]
+
+    def _encode_once(self, value: Any) -> Any:
+        kind, name = type(value), type(value).__name__
+        if kind is Tree:
+            self.trees.append(value)
+            return {"tree": len(self.trees) - 1}
+        if kind in (np.ndarray, np.memmap) and value.dtype.kind not in "OT":
+            self.arrays[f"arrays/{len(self.arrays)}"] = value
+            return {"array": len(self.arrays) - 1}
+        if kind is np.ndarray and value.dtype == object and value.ndim == 1:
+            return self._shared("Objects", {"items": value.tolist()})
+        if kind is predict.Ensemble:
+            fields = "trees", "baseline", "n_features", "divisor"
+            return self._shared("Ensemble", {field: getattr(value, field) for field in fields})
+        if RECORDS.get(name) is kind:
+            return self._shared(name, _fields_of(value))
+        if (ESTIMATORS if self.for_pickle else CONFIGURED).get(name) is kind:
+            return self._shared(name, self._attributes_of(value))
+        if self.for_pickle and kind is not tuple:
+            self.foreign.append(value)
+            return {"foreign": len(self.foreign) - 1}
+        if made := arguments_of(value):
+            return {made[0]: self.encode(made[1])}
+        if kind is Unsaved:
+            return self._shared("Unsaved", {"description": value.description})
+        if isinstance(value, Plugin):
+            return self._shared("Plugin", record_of(value))
+        if isinstance(value, BaseEstimator) or hasattr(value, "fit"):
+            raise ValueError(
+                f"{name} cannot be saved safely: a file holds forestkit's own estimators, and "
+                f"{', '.join(LINEAR_MODELS)} in a stack. Replace it, or use pickle."
+            )
+        raise Unstorable(f"{value!r}, of the type {name}, cannot be saved safely")
+
+    def _shared(self, kind: str, fields: dict[str, Any]) -> Any:
+        """An object comes after its parts, so a file cannot express a cycle."""
+        encoded = {name: self.encode(value) for name, value in fields.items()}
+        self.objects.append({"class": kind, "fields": encoded})
+        return {"object": len(self.objects) - 1}
+
+    def _attributes_of(self, model: Any) -> dict[str, Any]:
+        attributes = {
+            name: value
+            for name, value in vars(model).items()
+            if not isinstance(getattr(type(model), name, None), cached_property)
+            and (self.for_pickle or name not in _WIRING)
+        }
+        if self.for_pickle:
+            return attributes
+        if "loss_" in attributes and not any(map(record_of(model.loss_).get, ("name", "link"))):
+            raise ValueError(
+                f"Predictions need the inverse_link of {model.loss_!r}, which has no registered name. "
+                "Register it as an entry point, give it a standard link instead, or use pickle."
+            )
+        for name, value in attributes.items():
+            try:
+                self.encode(value)
+            except Unstorable as error:
+                if name not in model.get_params(deep=False):
+                    raise ValueError(f"{error}, in {name}. Use strings or numbers, or pickle.") from None
+                attributes[name] = _as_parameter(value)
+        return attributes
+
+
+def _as_parameter(value: Any) -> Any:
+    if isinstance(value, set | frozenset) or hasattr(value, "tolist"):
+        value = list(value)
+    elif isinstance(value, list):
+        value = [list(each) if isinstance(each, set | frozenset) else each for each in value]
+    try:
+        _Encoder(for_pickle=False).encode(value)
+    except Unstorable:
+        return Unsaved(getattr(value, "__name__", type(value).__name__))
+    return value
+
+
+def _fields_of(record: Any) -> dict[str, Any]:
+    if dataclasses.is_dataclass(record):
+        return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
+    return record._asdict() if isinstance(record, tuple) else vars(record)
