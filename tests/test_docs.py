@@ -9,6 +9,7 @@ ROOT = Path(__file__).parents[1]
 
 
 PAGES = ["estimators", "data", "boosting", "tuning", "forests", "ensembles", "cascades", "plugins"]
+PAGES += ["saving"]
 
 
 @pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES)])

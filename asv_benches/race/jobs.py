@@ -2,15 +2,18 @@
 
 import math
 import pickle
+import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from . import sets
 from .boosters import DEFAULTS, ONEDAL, YDF, booster, boosters
-from .contest import OURS, Case, Contestant, Result
+from .contest import OURS, Case, Contestant, Result, load
 from .forests import FORESTS
 from .memory import added_peak_bytes
 from .options import EXPOSURE, LOSSES, MULTI_LABEL, OPTIONS, RANKING
@@ -119,6 +122,32 @@ def _memory(contestants: Sequence[Contestant], case: Case, _: Repeats) -> dict[s
     return _each(contestants, lambda each: Result(added_peak_bytes(each, case) / 2**20, runs=1))
 
 
+def _stored(contestant: Contestant, case: Case, folder: str) -> Callable[[], Any]:
+    """Write forestkit's file or a peer's pickle, and return what reads it."""
+    model, path = case.model(contestant).estimator, Path(folder, contestant.name)
+    if contestant.library == OURS:
+        load(OURS).save(model, path)
+        return partial(load(OURS).load, path)
+    path.write_bytes(pickle.dumps(model, pickle.HIGHEST_PROTOCOL))
+    return lambda: pickle.loads(path.read_bytes())
+
+
+def _file(contestants: Sequence[Contestant], case: Case, _: Repeats) -> dict[str, Result]:
+    def size(contestant: Contestant) -> Result:
+        with tempfile.TemporaryDirectory() as folder:
+            _stored(contestant, case, folder)
+            n_bytes = Path(folder, contestant.name).stat().st_size
+        return Result(n_bytes / 2**20, case.error(contestant), runs=1)
+
+    return _each(contestants, size)
+
+
+def _load(contestants: Sequence[Contestant], case: Case, repeats: Repeats) -> dict[str, Result]:
+    with tempfile.TemporaryDirectory() as folder:
+        runs = {each.name: _stored(each, case, folder) for each in contestants}
+        return _with_errors(best_times(runs, case.threads, repeats), contestants, case)
+
+
 def _pickle(contestants: Sequence[Contestant], case: Case, _: Repeats) -> dict[str, Result]:
     def size(contestant: Contestant) -> Result:
         pickled = pickle.dumps(case.model(contestant).estimator)
@@ -180,6 +209,8 @@ _FOREST_DUEL = [FORESTS[OURS], FORESTS["scikit-learn"]]
 _AS_GOOD = [Target(2.5, error=1)]
 # The others are slow, and run only when named.
 JOBS = _DEFAULT_JOBS | {
+    "file-size": Job(_file, _FOREST_DUEL, "MiB", [Target(10)]),
+    "file-load": Job(_load, _FOREST_DUEL, "s", [Target(1)]),
     "frame-boost": Job(_fit, [*_BOOSTERS.values()], "s", [Target(3, error=1)], sets.mixed_frames),
     "frame-forest": Job(
         _fit,

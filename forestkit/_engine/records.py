@@ -15,8 +15,8 @@ SPLIT = np.dtype([("threshold", np.float64), ("feature", np.int32), ("child", np
 A positive child lies that many splits further on, and a negative one is the leaf `~child`.
 
 A MISSING child of zero marks a split on a set of categories, which go LEFT; any other value goes
-RIGHT. If their codes are below MASK_LEVELS, the threshold is an integer with those bits set. Else it is
-`-1 - i`, where the tree's `levels[i]` is their number, and the codes follow in rising order.
+RIGHT. If their codes are below MASK_LEVELS, the threshold is an integer with those bits set. Else
+it is `-1 - i`, where the tree's `levels[i]` is their number, and the codes follow in rising order.
 """
 
 

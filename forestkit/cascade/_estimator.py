@@ -68,7 +68,6 @@ class CascadeClassifier(ClassifierMixin, Cascade, TreeModel):
     max_bins: int
     pos_label: Any
     stages_: list[Stage]
-    _exits: Exits
 
     def __init__(
         self,
@@ -148,6 +147,10 @@ class CascadeClassifier(ClassifierMixin, Cascade, TreeModel):
         gains = (tree.feature_gains() for tree in self._fitted_ensemble().trees)
         return normalised(sum(gains, np.zeros(self.n_features_in_)))
 
+    @functools.cached_property
+    def _exits(self) -> Exits:
+        return Exits(self.stages_, self._ensemble)
+
     def _columns(self) -> tuple[str, ...]:
         return self._recipe().columns
 
@@ -174,6 +177,7 @@ class CascadeClassifier(ClassifierMixin, Cascade, TreeModel):
     def _keep(self, stages: list[Stage]) -> dict[str, Any]:
         trees = list(itertools.chain.from_iterable(stage.trees for stage in stages))
         ensemble = predict.Ensemble(trees, [0.0], self.n_features_in_)
-        fitted = {"stages_": stages, "_ensemble": ensemble, "_exits": Exits(stages, ensemble)}
+        fitted = {"stages_": stages, "_ensemble": ensemble}
+        self.__dict__.pop("_exits", None)
         self.__dict__.update(fitted)
         return fitted

@@ -50,7 +50,8 @@ def _schema(schema: Schema) -> bool:
         is_count(n, LIMITS["features"], 1)
         and (schema.labels is None or len(schema.labels) == n)
         and all(is_count(column, n - 1) for column in schema.kinds)
-        and set(schema.categories) == {c for c, kind in schema.kinds.items() if kind == "categories"}
+        and set(schema.categories)
+        == {c for c, kind in schema.kinds.items() if kind == "categories"}
         and _are(Lookup, schema.lookups)
         and all(
             len(schema.categories[column]) == n_levels

@@ -45,7 +45,11 @@ def model_of(state: State, budget: Budget) -> Any:
 class _Decoder:
     def __init__(self, state: State, budget: Budget) -> None:
         self.arrays, self.budget = state.arrays, budget
-        self.tables = {"tree": trees_in(state.arrays, budget), "object": [], "foreign": state.foreign}
+        self.tables = {
+            "tree": trees_in(state.arrays, budget),
+            "object": [],
+            "foreign": state.foreign,
+        }
         self.defaults: dict[str, dict[str, Any]] = {}
 
     def decode(self, value: Any) -> Any:
@@ -85,7 +89,9 @@ class _Decoder:
         kind = CONFIGURED[name]
         if name not in self.defaults:
             parameters = inspect.signature(kind).parameters.values()
-            self.defaults[name] = {p.name: p.default for p in parameters if p.default is not p.empty}
+            self.defaults[name] = {
+                p.name: p.default for p in parameters if p.default is not p.empty
+            }
         if name in LINEAR_MODELS:
             fields = {
                 key: value

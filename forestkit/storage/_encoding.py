@@ -36,7 +36,12 @@ class Unstorable(ValueError):
 def state_of(model: Any, for_pickle: bool) -> State:
     encoder = _Encoder(for_pickle)
     root = encoder.encode(model)
-    document = {"format": "forestkit", "version": VERSION, "model": root, "objects": encoder.objects}
+    document = {
+        "format": "forestkit",
+        "version": VERSION,
+        "model": root,
+        "objects": encoder.objects,
+    }
     return State(document, encoder.arrays | table_of(encoder.trees), encoder.foreign)
 
 
@@ -114,15 +119,17 @@ class _Encoder:
             return attributes
         if "loss_" in attributes and not any(map(record_of(model.loss_).get, ("name", "link"))):
             raise ValueError(
-                f"Predictions need the inverse_link of {model.loss_!r}, which has no registered name. "
-                "Register it as an entry point, give it a standard link instead, or use pickle."
+                f"Predictions need the inverse_link of {model.loss_!r}, which has no registered "
+                "name. Register it as an entry point, give it a standard link instead, or use pickle."
             )
         for name, value in attributes.items():
             try:
                 self.encode(value)
             except Unstorable as error:
                 if name not in model.get_params(deep=False):
-                    raise ValueError(f"{error}, in {name}. Use strings or numbers, or pickle.") from None
+                    raise ValueError(
+                        f"{error}, in {name}. Use strings or numbers, or pickle."
+                    ) from None
                 attributes[name] = _as_parameter(value)
         return attributes
 

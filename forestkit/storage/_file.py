@@ -71,7 +71,9 @@ def load(path: FilePath, max_bytes: float | None = None) -> Any:
         except (PluginError, ImportError, MemoryError):
             raise
         except Exception as error:
-            cause = error if isinstance(error, ModelFileError) else f"it is damaged ({error!r:.200})"
+            cause = (
+                error if isinstance(error, ModelFileError) else f"it is damaged ({error!r:.200})"
+            )
             raise ModelFileError(f"{os.fspath(path)} cannot be loaded: {cause}.") from error
     return model
 
@@ -94,7 +96,9 @@ def _read(file: IO[bytes], budget: Budget) -> State:
     with zipfile.ZipFile(file) as archive:
 
         def content(entry: zipfile.ZipInfo, bytes_per_byte: int) -> bytes:
-            require(entry.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED), "its archive")
+            require(
+                entry.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED), "its archive"
+            )
             budget.spend(bytes_per_byte * entry.file_size)
             with archive.open(entry) as member:
                 return member.read(entry.file_size + 1)
@@ -115,6 +119,8 @@ def _array_of(content: bytes) -> Array:
     require(npy.read_magic(stream) == (1, 0), "an array")
     shape, is_fortran, dtype = npy.read_array_header_1_0(stream)
     n_bytes = math.prod(shape) * dtype.itemsize
-    require(dtype.itemsize and not is_fortran and n_bytes == len(content) - stream.tell(), "an array")
+    require(
+        dtype.itemsize and not is_fortran and n_bytes == len(content) - stream.tell(), "an array"
+    )
     array = np.frombuffer(content, dtype, offset=stream.tell()).reshape(shape)
     return array.astype(dtype.newbyteorder("="))

@@ -59,11 +59,14 @@ class AbsentLoss(_Absent, Loss):
 
 
 def record_of(plugin: Plugin) -> dict[str, Any]:
-    """Without a name and parameters if it is not registered, and without a link if it has its own."""
+    """Without name and parameters unless registered, and without a link if it has its own."""
     if isinstance(plugin, _Absent):
         return plugin.record
     kind = "loss" if isinstance(plugin, Loss) else "criterion"
-    record = dict.fromkeys(["name", "package", "parameters"]) | {"kind": kind, "description": repr(plugin)}
+    record = dict.fromkeys(["name", "package", "parameters"]) | {
+        "kind": kind,
+        "description": repr(plugin),
+    }
     registry, home = _REGISTRIES[kind], type(plugin).__module__.partition(".")[0]
     for name, entries in registry.claims.items():
         # Only its own package's entries are tried, so that no other gets imported.
@@ -71,7 +74,11 @@ def record_of(plugin: Plugin) -> dict[str, Any]:
             type(registry.get(name)) is type(plugin)
         ):
             package = package_of(registry.owner(name))
-            record |= {"name": name, "package": package, "parameters": plugin.get_params(deep=False)}
+            record |= {
+                "name": name,
+                "package": package,
+                "parameters": plugin.get_params(deep=False),
+            }
             break
     if isinstance(plugin, Loss):
         record["link"] = None if overrides(plugin, Loss, "inverse_link") else plugin.link

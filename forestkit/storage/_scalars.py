@@ -1,4 +1,4 @@
-"""Single values that JSON has no type for, as they occur among labels, categories and parameters."""
+"""Single values that JSON has no type for, as among labels, categories and parameters."""
 
 import datetime
 import math
@@ -69,7 +69,10 @@ def arguments_of(value: Any) -> tuple[str, list[Any]] | None:
     if isinstance(value, np.generic):
         array = np.array(value)
         return "numpy", [array.dtype.str, array.tobytes().hex()]
-    if kind is np.random.RandomState and (state := value.get_state(False))["bit_generator"] == "MT19937":
+    if (
+        kind is np.random.RandomState
+        and (state := value.get_state(False))["bit_generator"] == "MT19937"
+    ):
         words, position = state["state"]["key"].tolist(), state["state"]["pos"]
         return "random_state", [words, position, state["has_gauss"], state["gauss"]]
     if kind is getattr(sys.modules.get("pandas"), kind.__name__, None):

@@ -121,7 +121,10 @@ def _check_splits(whole: dict[str, Array], size: dict[str, Array], n_features: A
     numbers = thresholds[on_set]
     require(((abs(numbers) < 2**MASK_LEVELS) & (numbers % 1 == 0)).all(), "its sets")
     listed = on_set[numbers < 0]
-    tree, n_levels = n_splits.cumsum().searchsorted(listed, side="right"), size["levels"].clip(min=0)
+    tree, n_levels = (
+        n_splits.cumsum().searchsorted(listed, side="right"),
+        size["levels"].clip(min=0),
+    )
     starts = (-1 - thresholds[listed]).astype(np.int64)
     require((starts < n_levels[tree]).all(), "its sets")
     counts = levels[(n_levels.cumsum() - n_levels)[tree] + starts]
