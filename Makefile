@@ -7,6 +7,8 @@ SOURCES := setup.py pyproject.toml \
 	$(shell find forestkit -name '*.pyx' -o -name '*.px[di]' -o -name '*.h')
 PLUGINS := $(dir $(wildcard plugins/*/pyproject.toml))
 SANITIZED := $(abspath build/sanitized)
+# These tests reach no compiled code that the others miss, and are slow under the sanitizers.
+NO_KERNELS := columns docs estimators pitfalls plot registry stacking testing tour tutorial
 
 .PHONY: demo test test-plugins lint sanitize test-install race clean
 
@@ -14,7 +16,7 @@ demo: $(VENV)/installed
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/installed
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -n auto
 
 test-plugins: $(VENV)/installed
 	$(BIN)/pip install -q --no-build-isolation $(addprefix ./,$(PLUGINS))
@@ -35,7 +37,8 @@ sanitize: $(VENV)/installed
 		$(BIN)/python setup.py -q build --build-base $(SANITIZED) --build-lib $(SANITIZED)/lib
 	cd $(SANITIZED)/lib && PYTHONPATH=$$PWD PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 \
 		LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
-		$(BIN)/python -m pytest -q --capture=sys $(CURDIR)/tests
+		$(BIN)/python -m pytest -q -n auto --capture=sys $(CURDIR)/tests \
+		$(NO_KERNELS:%=--ignore=$(CURDIR)/tests/test_%.py)
 
 # The tests against a wheel built from the sdist, and installed away from the checkout.
 test-install:
@@ -43,7 +46,7 @@ test-install:
 	$(PYTHON) -m venv "$$away" && "$$away/bin/pip" install -q build && \
 	"$$away/bin/python" -m build --outdir "$$away" . > "$$away/build.log" && \
 	"$$away/bin/pip" install -q "$$(echo "$$away"/*.whl)[test]" && \
-	cd "$$away" && bin/python -m forestkit && bin/python -m pytest -q $(CURDIR)/tests
+	cd "$$away" && bin/python -m forestkit && bin/python -m pytest -q -n auto $(CURDIR)/tests
 
 # forestkit against its peers; RACE="--data FOLDER" adds real data sets.
 race: $(VENV)/installed

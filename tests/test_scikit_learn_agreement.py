@@ -114,6 +114,7 @@ def test_boosting_agrees_where_each_value_has_a_bin():
     X, y = data_for(fk.GradientBoostingRegressor, 200, 3)
     X = X.round(1)
     shared = {"max_leaf_nodes": 5, "l2_regularization": 2.0, "min_samples_leaf": 10}
+    shared |= {"learning_rate": 0.1, "early_stopping": False}
     ours = fk.GradientBoostingRegressor(n_estimators=10, random_state=0, **shared).fit(X, y)
     theirs = sklearn.ensemble.HistGradientBoostingRegressor(max_iter=10, **shared).fit(X, y)
     # Its gradients are float32.

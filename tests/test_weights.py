@@ -122,7 +122,7 @@ def test_weights_that_sum_to_one_boost_as_unit_weights_do():
 
 def test_vast_weights_leave_the_newton_gain_finite():
     X, y = smooth_problem()
-    model = fk.GradientBoostingClassifier(n_estimators=30, learning_rate=0.3)
+    model = fk.GradientBoostingClassifier(n_estimators=30, learning_rate=0.3, early_stopping=False)
     assert model.fit(X, y > 5, np.full(1000, 1e16)).score(X, y > 5) > 0.99
 
 
