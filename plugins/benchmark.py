@@ -30,6 +30,7 @@ FOREST_SETS = [
     "shuttle",
 ]
 COMMON: dict[str, Any] = {"n_jobs": 1, "random_state": 0}
+BOOSTING = COMMON | {"n_estimators": 100, "early_stopping": False}
 
 
 class NumPyGini(forestkit.criteria.ClassificationCriterion):
@@ -153,8 +154,8 @@ def numpy_log_loss(folder: Path | None) -> None:
     for name, (X, X_test, y, y_test) in sets(folder, ["flights"], [100_000, 300_000]):
         models: list[Any] = [
             lightgbm.LGBMClassifier(reg_lambda=1.0, verbose=-1, **COMMON),
-            forestkit.GradientBoostingClassifier(NumPyLogLoss(), **COMMON),
-            forestkit.GradientBoostingClassifier("log_loss", **COMMON),
+            forestkit.GradientBoostingClassifier(NumPyLogLoss(), **BOOSTING),
+            forestkit.GradientBoostingClassifier("log_loss", **BOOSTING),
         ]
         peer, plugin, built_in = best_times(models, X, y, 10)
         ratios.append(peer / plugin)

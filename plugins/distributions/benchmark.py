@@ -35,7 +35,9 @@ def contestants(peer_depth: int, peer_rate: float) -> dict[str, Any]:
     """Both stop early on a tenth of the training rows."""
     shared: dict[str, Any] = {"n_estimators": 2000, "validation_fraction": 0.1, "random_state": 0}
     return {
-        "forestkit": GradientBoostingRegressor("gaussian", early_stopping=True, n_jobs=1, **shared),
+        "forestkit": GradientBoostingRegressor(
+            "gaussian", learning_rate=0.1, n_iter_no_change=10, tol=0.0, n_jobs=1, **shared
+        ),
         "NGBoost": NGBRegressor(
             Base=DecisionTreeRegressor(max_depth=peer_depth, min_samples_leaf=20, random_state=0),
             learning_rate=peer_rate,

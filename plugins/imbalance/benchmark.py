@@ -15,9 +15,10 @@ MAX_SHARE = 0.25
 MAX_ROWS = 50_000
 FOLDS = StratifiedKFold(5, shuffle=True, random_state=0)
 COMMON: dict[str, Any] = {"n_jobs": 1, "random_state": 0}
+BOOSTING = COMMON | {"n_estimators": 100, "early_stopping": False}
 PAIRS = [
     {name: RandomForestClassifier(50, criterion=name, **COMMON) for name in ("gini", "hellinger")},
-    {name: GradientBoostingClassifier(name, **COMMON) for name in ("log_loss", "focal")},
+    {name: GradientBoostingClassifier(name, **BOOSTING) for name in ("log_loss", "focal")},
 ]
 
 

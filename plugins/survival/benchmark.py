@@ -32,7 +32,9 @@ def rivals(kind: str, size: int, seed: int) -> dict[str, Any]:
     shared = {"n_estimators": size, "random_state": seed}
     if kind == "boosting":
         return {
-            "forestkit": GradientBoostingRegressor(loss="cox", early_stopping=False, n_jobs=1, **BOOSTING, **shared),
+            "forestkit": GradientBoostingRegressor(
+                loss="cox", early_stopping=False, n_jobs=1, **BOOSTING, **shared
+            ),
             "scikit-survival": GradientBoostingSurvivalAnalysis(**BOOSTING, **shared),
         }
     return {
