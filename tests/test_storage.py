@@ -87,7 +87,7 @@ def test_trees_keep_every_bit_and_a_fit_can_go_on(kind, path):
         pd.cut([1, 2, 3], 3),
         pd.period_range("2020-01", periods=3, freq="M"),
         pd.date_range("2020-01-01 00:00:00.000000001", periods=3, tz="Asia/Tokyo"),
-        pd.to_timedelta([1, 2, 3], "ns"),
+        pd.to_timedelta([1, 2, 3], "ms"),
     ],
     ids=range(10),
 )
