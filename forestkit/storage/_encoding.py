@@ -120,7 +120,7 @@ class _Encoder:
         if "loss_" in attributes and not any(map(record_of(model.loss_).get, ("name", "link"))):
             raise ValueError(
                 f"Predictions need the inverse_link of {model.loss_!r}, which has no registered "
-                "name. Register it as an entry point, give it a standard link instead, or use pickle."
+                "name. Register it as an entry point, give it a standard link, or use pickle."
             )
         for name, value in attributes.items():
             try:

@@ -29,7 +29,7 @@ def _random_state(words: list[int], *others: Any) -> np.random.RandomState:
     if not 0 <= position <= len(words) == 624:
         raise ValueError("no such state of a RandomState")
     state = np.random.RandomState()
-    state.set_state(("MT19937", words, position, has_gauss, gauss))
+    state.set_state(("MT19937", np.array(words, np.uint32), position, has_gauss, gauss))
     return state
 
 
