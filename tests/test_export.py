@@ -39,7 +39,7 @@ def test_text_reads_as_questions():
 def test_rules_name_missing_values_and_times(column, rule):
     tree = fk.DecisionTreeClassifier().fit(pd.DataFrame({"x": column}), [*"nnnyy"])
     assert export_text(tree).splitlines()[0] == rule + "?"
-    assert "y 100% (2 rows)" in export_text(tree)
+    assert "y (100% of 2 rows)" in export_text(tree)
 
 
 @pytest.mark.parametrize("name", ["tree", "booster", "sets", "adaboost"])

@@ -124,17 +124,14 @@ class Nodes:
         """Those of each output."""
         return [own[:n] for own, n in zip(self.tree.value[node], self.tree.widths, strict=True)]
 
-    def prediction(self, node: int) -> str:
-        """The likeliest class with its share, or else the values."""
-        if self.classes:
-            return ", ".join(
-                f"{printable(classes[shares.argmax()])} {shares.max():.0%}"
-                for classes, shares in zip(self.classes, self.values(node), strict=True)
-            )
-        values = np.concatenate(self.values(node))
-        shown = [rounded(value, self.digits) for value in values[: self.listed]]
-        return ", ".join(shown + ["…"] * (len(values) > len(shown)))
-
     def summary(self, node: int) -> str:
-        n_rows = self.tree.n_node_samples[node]
-        return f"{self.prediction(node)} ({n_rows:,} row{'s' * int(n_rows != 1)})"
+        """The likeliest class with its share, or else the values; and the number of rows."""
+        n_rows, outputs = self.tree.n_node_samples[node], self.values(node)
+        rows = f"{n_rows:,} row{'s' * int(n_rows != 1)}"
+        if self.classes:
+            names = (own[shares.argmax()] for own, shares in zip(self.classes, outputs, strict=True))
+            sureness = ", ".join(f"{shares.max():.0%}" for shares in outputs)
+            return f"{', '.join(map(printable, names))} ({sureness} of {rows})"
+        values = np.concatenate(outputs)
+        shown = [rounded(value, self.digits) for value in values[: self.listed]]
+        return f"{', '.join(shown + ['…'] * (len(values) > len(shown)))} ({rows})"
