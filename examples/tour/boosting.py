@@ -34,7 +34,7 @@ titles = "Shrinkage", "More trees, with boosting at a rate of 0.2"
 for ax, models, title in zip(below.subplots(1, 2), (by_rate, by_kind), titles, strict=True):
     for name, model in models.items():
         plot.training_curves(model, {name: (X_new, y_new)}, ax=ax)
-    ax.set(title=title, xlabel="trees", ylabel="RMSE on new rows", ylim=(3.5, 5.5))
+    ax.set(title=title, xlabel="trees", ylabel="RMSE on new rows", ylim=(3.55, 4.45))
 
 if __name__ == "__main__":
     plt.show()

@@ -9,10 +9,10 @@ from forestkit import RandomForestClassifier, StackingClassifier
 
 
 def draw(n, seed):
-    """Half of the signal is a slope over many columns, and half a chequerboard on two."""
+    """Part of the signal is a slope over many columns, and part is a ring on two."""
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(n, 14))
-    return X, 0.5 * X[:, 2:].sum(axis=1) + 1.5 * np.sign(X[:, 0] * X[:, 1]) + 2 * (X[:, 0] > 0) > 1
+    return X, X[:, 2:].sum(axis=1) + np.where(np.hypot(X[:, 0], X[:, 1]) < 1.2, 2, -2) > 0
 
 
 (X, y), (X_new, y_new) = draw(1000, 0), draw(4000, 1)

@@ -41,10 +41,13 @@ y = strong + 0.7 * weak + 0.4 * rng.normal(size=1000) > 0
 columns = {"strong": strong, "weak": weak, "noise": noise}
 copies = {f"copy {i} of strong": strong + 0.05 * rng.normal(size=1000) for i in (1, 2)}
 shares = []
-for ax, table, title in (axes[1, 1], columns, "Importances"), (
-    axes[1, 2],
-    columns | copies,
-    "With redundant columns",
+for ax, table, title in (
+    (axes[1, 1], columns, "Importances"),
+    (
+        axes[1, 2],
+        columns | copies,
+        "With redundant columns",
+    ),
 ):
     forest = RandomForestClassifier(60, random_state=0).fit(np.transpose([*table.values()]), y)
     shares.append(inspection.impurity_importance(forest).importances_mean)

@@ -129,7 +129,9 @@ class Nodes:
         n_rows, outputs = self.tree.n_node_samples[node], self.values(node)
         rows = f"{n_rows:,} row{'s' * int(n_rows != 1)}"
         if self.classes:
-            names = (own[shares.argmax()] for own, shares in zip(self.classes, outputs, strict=True))
+            names = (
+                own[shares.argmax()] for own, shares in zip(self.classes, outputs, strict=True)
+            )
             sureness = ", ".join(f"{shares.max():.0%}" for shares in outputs)
             return f"{', '.join(map(printable, names))} ({sureness} of {rows})"
         values = np.concatenate(outputs)

@@ -102,6 +102,8 @@ def partial_dependence(
     elif output is None:
         outputs = list(range(n_outputs))
     style: Any = {"marker": "o", "ls": "none"} if side.is_categorical else {"lw": 2}
+    if side.is_categorical:
+        ax.grid(axis="x", color="0.9")
     colours = class_colours(n_outputs)
     for k in outputs if kind != "individual" else []:
         ax.plot(side.places, result.average[k], color=colours[k], label=names[k], **style)

@@ -40,7 +40,7 @@ class Side:
             slant: Any = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
             axis.set_ticks(self.places, labels, **slant if is_crowded else {})
         elif self.places.dtype.kind == "M":
-            dates = AutoDateLocator()
+            dates = AutoDateLocator(minticks=3, maxticks=7)
             axis.set(major_locator=dates, major_formatter=ConciseDateFormatter(dates))
 
     def place(self, values: Floats) -> Array:

@@ -93,7 +93,9 @@ def tree(
 
 def _label(nodes: Nodes, node: int, is_end: bool) -> str:
     if not is_end:
-        return textwrap.fill(nodes.rule(node), _RULE_WIDTH, max_lines=4, placeholder=" …", break_on_hyphens=False)
+        return textwrap.fill(
+            nodes.rule(node), _RULE_WIDTH, max_lines=4, placeholder=" …", break_on_hyphens=False
+        )
     summary = textwrap.shorten(nodes.summary(node), 3 * _RULE_WIDTH, placeholder="…")
     return summary if nodes.is_leaf(node) else f"{summary} … {nodes.hidden(node)}"
 
