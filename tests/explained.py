@@ -94,6 +94,13 @@ def case(name):
     return _CASES[name]()
 
 
+@functools.cache
+def cascade():
+    """Not a sum of trees, so it is no case like the others."""
+    model = fk.CascadeClassifier(recall=0.7, n_estimators=20, pass_rate=0.8, random_state=0)
+    return _on_frame(model, lambda y: y > np.quantile(y, 0.7))
+
+
 def summed(model, X):
     """The sum of the trees, by the model's public methods: (n_rows, n_outputs)."""
     for method in ("predict_raw", "decision_function", "predict_proba", "predict"):

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
-from explained import case, every_case, summed
+from explained import cascade, case, every_case, summed
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import inspection
@@ -46,6 +46,14 @@ def test_the_decision_function_comes_before_the_link(name):
     result = partial_dependence(model, X, "town", response_method="decision_function")
     expected = by_definition(lambda X: summed(model, X), X, [1], result.grid_values)
     assert_allclose(result.average, expected.mean(axis=1), atol=1e-12)
+
+
+def test_a_cascades_rows_leave_early():
+    model, X, _ = cascade()
+    result = partial_dependence(model, X, [0, 1], grid_resolution=5)
+    expected = by_definition(model.decision_function, X, [0, 1], result.grid_values)
+    assert len(model.stages_) > 1
+    assert_allclose(result.average, expected.mean(axis=1))
 
 
 def test_grids_speak_of_categories_and_dates():

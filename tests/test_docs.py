@@ -8,7 +8,17 @@ import pytest
 ROOT = Path(__file__).parents[1]
 
 
-PAGES = ["estimators", "data", "boosting", "tuning", "forests", "ensembles", "cascades", "plugins"]
+PAGES = [
+    "estimators",
+    "data",
+    "boosting",
+    "tuning",
+    "forests",
+    "ensembles",
+    "inspection",
+    "cascades",
+    "plugins",
+]
 PAGES += ["saving"]
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from explained import BOOSTED, case, every_case
+from explained import BOOSTED, cascade, case, every_case
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import inspection
@@ -106,6 +106,12 @@ def test_bad_arguments_are_named():
         permutation_importance(forest, X, y, scoring=lambda model, X, y: model.score(X[:9], y[:9]))
     with pytest.raises(ValueError, match="n_repeats"):
         permutation_importance(forest, X, y, n_repeats=0)
+
+
+def test_a_cascade_has_importances():
+    model, X, y = cascade()
+    assert_allclose(impurity_importance(model).importances_mean, model.feature_importances_)
+    assert permutation_importance(model, X, y, n_repeats=1).importances_mean.max() > 0.05
 
 
 def test_a_rankers_groups_reach_its_score():

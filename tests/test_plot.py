@@ -6,7 +6,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
-from explained import BOOSTED, case, every_case
+from explained import BOOSTED, cascade, case, every_case
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from support import data_for
@@ -100,6 +100,15 @@ def test_stages_show_the_fit_and_what_is_left():
     assert_allclose(np.sort(panels[0, 1].lines[0].get_ydata()), np.sort(model.predict(X)))
     residuals = panels[1, 1].collections[0].get_offsets()[:, 1]
     assert_allclose(np.sort(residuals), np.sort(y - model.predict(X)))
+
+
+def test_the_funnel_ends_at_the_product_of_the_stages():
+    model, X, y = cascade()
+    ax = plot.cascade_funnel(model)
+    passed, found = np.prod([(stage.pass_rate, stage.recall) for stage in model.stages_], axis=0)
+    assert texts(ax.texts[-2:]) == [f"{100 * passed:.3g}%", f"{found:.1%}"]
+    assert len(ax.patches) == len(model.stages_) + 1
+    assert len(plot.decision_boundary(model, X, y, grid_resolution=4).collections) == 3
 
 
 def test_what_cannot_be_drawn_is_refused():

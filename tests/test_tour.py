@@ -54,7 +54,7 @@ def test_votes_and_stacks_beat_their_members():
     errors, says = found["errors"], found["says"]
     assert errors["soft vote"] < min(errors["linear"], errors["forest"])
     assert errors["stack, out of fold"] < errors["stack, in sample"]
-    assert says["stack, in sample"][0] < says["stack, out of fold"][0]
+    assert says["stack, in sample"].argmax() == says["stack, out of fold"].argmin() == 2
 
 
 def test_tsallis_at_two_is_gini():

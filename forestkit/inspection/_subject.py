@@ -16,6 +16,7 @@ from forestkit._parameters import N_JOBS, check_arguments
 from forestkit._typing import Array, Floats, Integers
 from forestkit.boosting._booster import Booster
 from forestkit.boosting._rows import check_offset
+from forestkit.cascade import CascadeClassifier
 from forestkit.tree._model import TreeModel
 
 if TYPE_CHECKING:
@@ -90,7 +91,7 @@ class Subject:
         self.n_rows = len(self.table)
         if isinstance(self.table, SparseTable):
             self._used_entries = self.table.matrix[:, self.trees.used].tocsr()
-        self.is_sum = not hasattr(model, "stages_")
+        self.is_sum = not isinstance(model, CascadeClassifier)
         """A cascade's rows may leave before the last tree."""
         self.offset_column: int | None = getattr(model, "_offset_column", None)
         self.offset = np.zeros((self.n_rows, 1))
