@@ -33,7 +33,7 @@ from .race.contest import OURS
 from .race.sets import find_sets
 from .race.timing import best_times
 
-N_PATCHES = 2000
+N_PATCHES, OPENCV_STUMPS = 2000, 5
 TIMED_ROWS = 200_000
 MAX_ROUNDS = 1000
 # Each set's rare class.
@@ -120,10 +120,13 @@ def train(data: Path, programs: list[str], threads: int, repeats: int) -> None:
             n_jobs=threads,
             random_state=0,
         )
-        start = time.perf_counter()
-        detector.fit(faces, backgrounds=backgrounds)
-        ours = time.perf_counter() - start
-        print(f"forestkit: {ours:.2f} s, {detector.stages_}", flush=True)
+        ours = []
+        # First as many stumps as OpenCV grows, which sets its threshold on the faces that it fits.
+        for n_estimators in (OPENCV_STUMPS, detector.n_estimators):
+            start = time.perf_counter()
+            detector.set_params(n_estimators=n_estimators).fit(faces, backgrounds=backgrounds)
+            ours.append(time.perf_counter() - start)
+            print(f"forestkit: {ours[-1]:.2f} s, {detector.stages_}", flush=True)
         options = (
             f"-data . -vec faces.vec -bg bg.txt -numPos {N_PATCHES} -numNeg {N_PATCHES} "
             "-w 24 -h 24 -numStages 1 -featureType HAAR -mode BASIC -bt GAB -maxDepth 1 "
@@ -136,7 +139,8 @@ def train(data: Path, programs: list[str], threads: int, repeats: int) -> None:
             subprocess.run(command, cwd=folder, check=True, capture_output=True)
             theirs = time.perf_counter() - start
             sizes = re.findall(r"<maxWeakCount>(\d+)", Path(folder, "cascade.xml").read_text())[1:]
-            print(f"{Path(program).name}: {theirs:.1f} s, stumps {sizes}, {theirs / ours:.1f}x")
+            ratios = " and ".join(f"{theirs / own:.1f}x" for own in ours)
+            print(f"{Path(program).name}: {theirs:.1f} s, stumps {sizes}, {ratios}")
 
 
 def rare_tables(data: Path | None) -> Iterator[tuple[str, list[np.ndarray]]]:
@@ -169,7 +173,7 @@ def tables(data: Path | None, _: list[str], threads: int, repeats: int) -> None:
         cascade = CascadeClassifier(recall=0.9, n_jobs=threads, random_state=0).fit(X, y)
         passed = cascade.predict(X_test) == 1
         recall, precision = passed[y_test == 1].mean(), y_test[passed].mean()
-        default = partial(GradientBoostingClassifier, n_jobs=threads, random_state=0)
+        default = partial(GradientBoostingClassifier, random_state=0)
         plain = partial(default, learning_rate=0.1, max_leaf_nodes=31, early_stopping=False)
         longest = plain(n_estimators=MAX_ROUNDS).fit(X, y)
         curve = {
@@ -184,7 +188,8 @@ def tables(data: Path | None, _: list[str], threads: int, repeats: int) -> None:
         sizes = [stage.size for stage in cascade.stages_]
         print(f"{name}: recall {recall:.3f}, precision {precision:.3f}, stages of {sizes}")
         for kind, peer in {"matched": plain(n_estimators=matching), "default": default()}.items():
-            reached = precision_at(recall, y_test, peer.fit(X, y).decision_function(X_test))
+            peer.fit(X, y).set_params(n_jobs=threads)
+            reached = precision_at(recall, y_test, peer.decision_function(X_test))
             runs = partial(cascade.predict, many), partial(peer.predict, many)
             ours, theirs = (1e9 * cost / TIMED_ROWS for cost in seconds(*runs, threads, repeats))
             print(

@@ -40,6 +40,7 @@ class CascadeClassifier(ClassifierMixin, Cascade, TreeModel):
         The most stages. Each has an equal share of the positives that may be missed.
     n_estimators : int, default=200
         The most trees in a stage. One that needs more is the last, and takes the shares left.
+        Stage number `n_stages` grows them all.
     algorithm : "auto", "gradient", "discrete", "real" or "gentle", default="auto"
         Gradient boosting, or a kind of AdaBoost. "auto" is "gentle" for a classification
         criterion, and else "gradient".

@@ -123,10 +123,12 @@ class Cascade:
             )
             return Stage(trees, threshold, recall, pass_rate)
 
+        # Few rows reach the last stage, so if it builds on the others it may as well do its best.
+        may_stop = sample.sums is None or index + 1 < self.n_stages
         trees = []
         for tree, sums in itertools.islice(boost(recipe, sample, key, team), self.n_estimators):
             trees.append(tree)
-            if (stage := judge(trees, sums, miss_rate)).pass_rate <= self.pass_rate:
+            if may_stop and (stage := judge(trees, sums, miss_rate)).pass_rate <= self.pass_rate:
                 return stage, sums
         if not trees:
             return None
