@@ -179,6 +179,6 @@ class CascadeClassifier(ClassifierMixin, Cascade, TreeModel):
         trees = list(itertools.chain.from_iterable(stage.trees for stage in stages))
         ensemble = predict.Ensemble(trees, [0.0], self.n_features_in_)
         fitted = {"stages_": stages, "_ensemble": ensemble}
-        self.__dict__.pop("_exits", None)
+        self._exits = Exits(stages, ensemble)
         self.__dict__.update(fitted)
         return fitted
