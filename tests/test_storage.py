@@ -13,11 +13,13 @@ from custom import LinEx, Tsallis
 from fuzz import fuzz
 from numpy.testing import assert_allclose, assert_array_equal
 from saved_models import FOLDER, fitted, outputs
+from sklearn.ensemble import RandomForestRegressor
 from sklearn.model_selection import KFold
 from sklearn.neighbors import KNeighborsRegressor
 from support import ESTIMATORS, assert_same_trees, data_for, each, output, small
 
 import forestkit as fk
+from forestkit.interop import from_model
 from forestkit.storage import _file
 
 BOOSTER = fk.GradientBoostingRegressor
@@ -95,6 +97,19 @@ def test_categories_of_any_type(values, path):
     frame = pd.DataFrame({"x": pd.Categorical(pd.Series(list(values), dtype=object))})
     twin = reloaded(fk.DecisionTreeRegressor().fit(frame, [3, 1, 2]), path)
     assert_array_equal(twin.predict(frame), [3, 1, 2])
+
+
+def test_models_with_extras_and_imported_ones(path):
+    models = [
+        fk.DecisionTreeRegressor(ccp_alpha="cv", max_depth=np.int64(3)),
+        fk.RandomForestRegressor(30, honest=True, oob_score=True, keep_targets=True, max_bins=9),
+        BOOSTER(learning_rate=0.5, offset_column=4, monotonic_cst=np.eye(5)[0]),
+    ]
+    imported = from_model(RandomForestRegressor(2).fit(X, Y))
+    for model in (imported, *(model.fit(X, Y) for model in models)):
+        twin = reloaded(model, path)
+        assert_array_equal(twin.predict(X), model.predict(X))
+        assert [name for name in vars(model) if name not in vars(twin)] == []
 
 
 def test_a_failed_save_leaves_the_earlier_file(path, monkeypatch):

@@ -135,6 +135,20 @@ def _encode_labels(labels: Array) -> tuple[Array, Integers]:
     return classes, codes if codes is labels else codes.astype(np.int32)
 
 
+def with_class_weights(
+    weight: Floats | None,
+    class_weight: Any,
+    classes: list[Array],
+    codes: Integers,
+    by_weight: bool = True,
+) -> Floats | None:
+    """The rows' weights times their classes'. "balanced" counts weight, or else rows."""
+    if class_weight is None:
+        return weight
+    factors = weigh_classes(class_weight, classes, codes, weight if by_weight else None)
+    return check_weights(factors if weight is None else factors * weight, len(factors))
+
+
 def weigh_classes(
     class_weight: Any, classes: list[Array], codes: Integers, balance_by: Floats | None
 ) -> Floats:

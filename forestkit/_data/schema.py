@@ -64,6 +64,11 @@ class Schema:
         return self.n_columns + sum(lookup.values.shape[1] for lookup in self.lookups)
 
     @cached_property
+    def unlabelled(self) -> "Schema":
+        """For an ensemble's members, which take columns by position."""
+        return dataclasses.replace(self, labels=None)
+
+    @cached_property
     def origins(self) -> Integers:
         """The two columns that each feature comes from, which mostly are one: (n_features, 2)."""
         derived = [lookup.columns for lookup in self.lookups for _ in lookup.values.T]

@@ -16,7 +16,7 @@ from forestkit._data.inputs import (
     check_target,
     check_weights,
     encode_classes,
-    weigh_classes,
+    with_class_weights,
 )
 from forestkit._data.table import Table
 from forestkit._engine import grow, predict
@@ -125,11 +125,7 @@ class AdaBoostClassifier(ClassifierMixin, TreeModel):
             weight = check_weights(sample_weight, len(features))
             classes, codes = encode_classes(target)
             self.classes_, self.n_classes_ = classes[0], len(classes[0])
-            if self.class_weight is not None:
-                factors = weigh_classes(self.class_weight, classes, codes, weight)
-                weight = check_weights(
-                    factors if weight is None else factors * weight, len(factors)
-                )
+            weight = with_class_weights(weight, self.class_weight, classes, codes)
             checked = check_columns(columns, self._columns(), len(features))
             with Team(thread_count(self.n_jobs)) as team:
                 rounds = self._boost(features, codes[0], weight, checked, team, progress)
@@ -199,7 +195,7 @@ class AdaBoostClassifier(ClassifierMixin, TreeModel):
         for tree, shares in zip(self._fitted_ensemble().trees, self._shares, strict=True):
             member = DecisionTreeClassifier(criterion=self.criterion)
             member.n_features_in_, member.n_outputs_ = self.n_features_in_, 1
-            member._schema = dataclasses.replace(self._schema, labels=None)
+            member._schema = self._schema.unlabelled
             member.classes_, member.n_classes_ = self.classes_, self.n_classes_
             member._adopt([dataclasses.replace(tree, widths=(self.n_classes_,), values=shares)])
             members.append(member)

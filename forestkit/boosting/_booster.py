@@ -1,7 +1,6 @@
 """What the boosting estimators share: reading a fit's arguments, and raw scores."""
 
 import copy
-import dataclasses
 from collections.abc import Iterator
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -117,11 +116,10 @@ class Booster(TreeModel):
     def estimators_(self) -> Array:
         """The trees, of shape (n_estimators_, n_trees_per_iteration_). Their values are shrunk."""
         members = np.empty(len(self._fitted_ensemble().trees), object)
-        schema = dataclasses.replace(self._schema, labels=None)
         for i, tree in enumerate(self._ensemble.trees):
             member = members[i] = DecisionTreeRegressor(criterion=self.criterion)
             member.n_features_in_, member.n_outputs_ = self.n_features_in_, 1
-            member._schema = schema
+            member._schema = self._schema.unlabelled
             member._adopt([tree])
         return members.reshape(self.n_estimators_, self.n_trees_per_iteration_)
 

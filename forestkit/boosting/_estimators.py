@@ -16,7 +16,7 @@ from forestkit._data.inputs import (
     check_target,
     check_weights,
     encode_classes,
-    weigh_classes,
+    with_class_weights,
 )
 from forestkit._parameters import NONE, Rules, instance, one_of
 from forestkit._typing import Array, Floats, Integers, RandomState
@@ -433,14 +433,9 @@ class GradientBoostingClassifier(ClassifierMixin, Booster):
             if unknown := [label for label in labels.tolist() if label not in code_of]:
                 raise ValueError(f"y has the classes {unknown}, which the fit lacks.")
             codes = np.array([code_of[label] for label in labels.tolist()], np.int32)[codes]
-        if self.class_weight is not None:
-            rule = (
-                self.class_weight
-                if self.class_weight == "balanced"
-                else [self.class_weight] * len(y)
-            )
-            factors = weigh_classes(rule, [known] * len(y), codes, weight)
-            weight = check_weights(factors if weight is None else factors * weight, y.shape[1])
+        rule = self.class_weight
+        rule = [rule] * len(y) if isinstance(rule, dict) else rule
+        weight = with_class_weights(weight, rule, [known] * len(y), codes)
         n_outputs = self.loss_.n_outputs(in_loss_shape(codes))
         if is_first and n_outputs != self.n_classes_ and (n_outputs != 1 or self.n_classes_ > 2):
             raise ValueError(

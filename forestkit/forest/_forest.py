@@ -1,7 +1,6 @@
 """The fit that all forests share."""
 
 import copy
-import dataclasses
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Self
@@ -93,7 +92,6 @@ class Forest(AveragedTrees):
             bag = Bootstrap(len(features), weight, self.max_samples) if self.bootstrap else None
             self.estimator_ = self._tree_class(splitter=self._splitter, **self._tree_parameters())
             self.estimators_ = list(kept)
-            self._unlabelled_schema = dataclasses.replace(self._schema, labels=None)
             progress.start(len(seeds))
             with Team(min(thread_count(self.n_jobs), max(1, len(seeds)))) as team:
                 at_random = self._splitter == "random"
@@ -250,7 +248,7 @@ class Forest(AveragedTrees):
         member.__dict__.update(
             {name: vars(self)[name] for name in _INHERITED if name in vars(self)}
         )
-        member.ccp_alpha_, member._schema = self.ccp_alpha, self._unlabelled_schema
+        member.ccp_alpha_, member._schema = self.ccp_alpha, self._schema.unlabelled
         member._adopt([tree])
         return member
 

@@ -114,7 +114,6 @@ def _averaged(model: Any, schema: Schema) -> Any:
         result._adopt([_tree(model, schema)])
         return result
     result.estimator_ = result._tree_class(splitter=result._splitter, **result._tree_parameters())
-    result._unlabelled_schema = dataclasses.replace(schema, labels=None)
     result._key, result._n_grown = 0, len(model.estimators_)
     # Which rows a tree drew does not come along.
     result.estimators_ = [

@@ -8,7 +8,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin, clone
 from sklearn.utils import Tags
 
 from forestkit import criteria
-from forestkit._data.inputs import check_target, check_weights, encode_classes, weigh_classes
+from forestkit._data.inputs import check_target, check_weights, encode_classes, with_class_weights
 from forestkit._data.table import Table
 from forestkit._engine import predict
 from forestkit._parameters import NON_NEGATIVE, NONE, Rules, between, instance, integer, share
@@ -125,9 +125,9 @@ class AveragedClassifier(ClassifierMixin, AveragedTrees):
         if self.monotonic_cst is not None and len(classes[0]) > 2:
             raise ValueError(f"monotonic_cst needs two classes, but y has {len(classes[0])}.")
         if self._weighs_classes_once():
-            balance_by = weight if self._balances_sample_weight else None
-            factors = weigh_classes(self.class_weight, classes, codes, balance_by)
-            weight = check_weights(factors if weight is None else factors * weight, y.shape[1])
+            weight = with_class_weights(
+                weight, self.class_weight, classes, codes, self._balances_sample_weight
+            )
         return codes, weight
 
     def _weighs_classes_once(self) -> bool:
