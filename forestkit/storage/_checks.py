@@ -22,7 +22,7 @@ def is_count(value: Any, most: int, least: int = 0) -> bool:
 
 
 def is_array(value: Any, dtype: Any, ndim: int) -> bool:
-    return type(value) is np.ndarray and value.dtype == dtype and value.ndim == ndim
+    return isinstance(value, np.ndarray) and value.dtype == dtype and value.ndim == ndim
 
 
 def _are(kind: type, values: Any) -> bool:
