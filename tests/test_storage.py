@@ -4,8 +4,10 @@ import json
 import os
 import pickle
 import zipfile
+from collections import Counter
 from decimal import Decimal
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -159,6 +161,28 @@ def test_what_only_a_fit_needs_is_marked_as_not_saved(path):
         twin.fit(X, Y)
 
 
+def test_a_metric_that_was_not_saved_is_not_replaced(path):
+    model = fk.RandomForestRegressor(30, oob_score=lambda *_: 0, random_state=0).fit(X, Y)
+    with pytest.raises(ValueError, match="which was not saved"):
+        reloaded(model, path).oob_curve(X, Y)
+
+
+def test_other_containers_keep_their_contents(path):
+    labels = np.array(["no", "yes"], "T")[(Y > 0) * 1]
+    model = fk.DecisionTreeClassifier(class_weight=Counter(no=1, yes=3)).fit(X, labels)
+    twin = reloaded(model, path)
+    assert twin.class_weight == {"no": 1, "yes": 3}
+    assert twin.predict(X).tolist() == model.predict(X).tolist()
+    assert reloaded(BOOSTER(interaction_cst=({0}, {1})), path).interaction_cst == [[0], [1]]
+
+
+def test_joblib_may_map_a_model_into_memory(path):
+    model = small(fk.RandomForestRegressor, keep_targets=True).fit(X, Y)
+    joblib.dump(model, path)
+    twin = joblib.load(path, mmap_mode="r")
+    assert_array_equal(twin.predict_quantiles(X), model.predict_quantiles(X))
+
+
 class Squashed(LinEx):
     def inverse_link(self, raw):
         return np.tanh(raw)
@@ -207,6 +231,18 @@ def test_other_files_and_large_ones_are_refused(path):
     rewrite(path, lambda text: text.replace("GradientBoostingRegressor", "os.system"))
     with pytest.raises(fk.ModelFileError, match="damaged"):
         fk.load(path)
+
+
+def test_what_would_send_compiled_code_out_of_bounds_is_refused(path):
+    voters = small(fk.AdaBoostClassifier).fit(X, Y > 0)
+    voters._shares = [shares[:1] for shares in voters._shares]
+
+    forest = small(fk.RandomForestRegressor, keep_targets=True).fit(X, Y, np.arange(len(Y)))
+    forest[0]._roster.targets.weight[0] = -1
+
+    for model, subject in [(voters, "shares"), (forest, "targets")]:
+        with pytest.raises(fk.ModelFileError, match=subject):
+            reloaded(model, path)
 
 
 def test_damaged_files_never_crash(tmp_path):

@@ -13,7 +13,16 @@ from forestkit._data.inputs import check_target
 from forestkit._data.table import Table
 from forestkit._engine import grow, predict
 from forestkit._native.threads import Team, thread_count
-from forestkit._parameters import BOOLEAN, CALLABLE, NONE, POSITIVE, Rules, integer, share
+from forestkit._parameters import (
+    BOOLEAN,
+    CALLABLE,
+    NONE,
+    POSITIVE,
+    Rules,
+    check_parameters,
+    integer,
+    share,
+)
 from forestkit._typing import Array, Floats, Integers, RandomState
 from forestkit.forest._bootstrap import Bootstrap, halves
 from forestkit.forest._out_of_bag import as_bits, staged_unseen_scores, unseen_scores
@@ -119,6 +128,8 @@ class Forest(AveragedTrees):
 
     def oob_curve(self, X: ArrayLike, y: ArrayLike) -> Floats:
         """Return what `oob_score_` would be after each tree, given the training rows again."""
+        # A metric that was not saved must not give way to the default one.
+        check_parameters(self, {"oob_score": self._rules["oob_score"]})
         ensemble, features = self._fitted_ensemble(), self._read_features(X)
         bag = self.estimators_[-1]._bag
         if isinstance(bag, range):

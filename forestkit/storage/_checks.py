@@ -7,6 +7,7 @@ import numpy as np
 from forestkit._data.limits import LIMITS
 from forestkit._data.schema import Lookup, Schema
 from forestkit._engine import predict
+from forestkit.adaboost import AdaBoostClassifier
 from forestkit.cascade import CascadeClassifier, Stage
 from forestkit.forest._bootstrap import Bootstrap
 from forestkit.forest._quantiles import Roster, Targets
@@ -71,8 +72,11 @@ def _bootstrap(bag: Bootstrap) -> bool:
 
 def _targets(targets: Targets) -> bool:
     y, weight = targets
-    is_weighted = is_array(weight, np.float64, 1) and len(weight) == y.shape[1]  # type: ignore[arg-type]
-    return is_array(y, np.float64, 2) and y.size > 0 and (weight is None or is_weighted)
+    if not (is_array(y, np.float64, 2) and y.size > 0):
+        return False
+    return weight is None or (
+        is_array(weight, np.float64, 1) and len(weight) == y.shape[1] and bool(weight.min() >= 0)
+    )
 
 
 def _roster(roster: Roster) -> bool:
@@ -100,6 +104,15 @@ def _tree_model(model: Any) -> bool:
         and (roster is None or [len(roster.starts)] == [t.n_leaves + 1 for t in ensemble.trees])
         and all(isinstance(member, TreeModel) for member in members or ())
         and ("_adopted" not in own or [m.tree_ for m in own["_adopted"]] == ensemble.trees)
+    )
+
+
+def _adaboost(model: Any) -> bool:
+    if "_ensemble" not in vars(model):
+        return True
+    return all(
+        is_array(shares, np.float64, 2) and shares.shape == (len(tree.values), model.n_classes_)
+        for tree, shares in zip(model._ensemble.trees, model._shares, strict=True)
     )
 
 
@@ -132,6 +145,7 @@ _RULES: list[tuple[type, Any, str]] = [
     (Targets, _targets, "its leaves' targets"),
     (Roster, _roster, "its leaves' rows"),
     (TreeModel, _tree_model, "the links between its parts"),
+    (AdaBoostClassifier, _adaboost, "its leaves' shares"),
     (CascadeClassifier, _cascade, "its stages"),
     (Detector, _detector, "its stages"),
 ]

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -77,7 +78,11 @@ class _Encoder:
         if kind in (np.ndarray, np.memmap) and value.dtype.kind not in "OT":
             self.arrays[f"arrays/{len(self.arrays)}"] = value
             return {"array": len(self.arrays) - 1}
-        if kind is np.ndarray and value.dtype == object and value.ndim == 1:
+        if (
+            kind is np.ndarray
+            and value.ndim == 1
+            and (value.dtype == object or not self.for_pickle)
+        ):
             return self._shared("Objects", {"items": value.tolist()})
         if kind is predict.Ensemble:
             fields = "trees", "baseline", "n_features", "divisor"
@@ -134,11 +139,16 @@ class _Encoder:
         return attributes
 
 
+def _as_builtin(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, list | tuple | set | frozenset):
+        return [*map(_as_builtin, value)]
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
 def _as_parameter(value: Any) -> Any:
-    if isinstance(value, set | frozenset) or hasattr(value, "tolist"):
-        value = list(value)
-    elif isinstance(value, list):
-        value = [list(each) if isinstance(each, set | frozenset) else each for each in value]
+    value = _as_builtin(value)
     try:
         _Encoder(for_pickle=False).encode(value)
     except Unstorable:

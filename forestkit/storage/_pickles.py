@@ -4,6 +4,9 @@ import copyreg
 import math
 from typing import Any
 
+import numpy as np
+
+from forestkit._typing import Array
 from forestkit.storage._classes import ESTIMATORS
 from forestkit.storage._decoding import model_of
 from forestkit.storage._encoding import state_of
@@ -11,9 +14,13 @@ from forestkit.storage._state import Budget, State
 from forestkit.tree import Tree
 
 
-def restore(*state: Any) -> Any:
+def restore(document: dict[str, Any], arrays: dict[str, Array], foreign: list[Any]) -> Any:
     """What a pickle calls."""
-    return model_of(State(*state), Budget(math.inf))
+    # joblib may give read-only memory maps, also when it sends a model to its workers.
+    plain = {
+        name: np.require(array, requirements=["A", "W", "E"]) for name, array in arrays.items()
+    }
+    return model_of(State(document, plain, foreign), Budget(math.inf))
 
 
 def _reduce(model: Any) -> Any:
