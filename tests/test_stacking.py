@@ -238,3 +238,39 @@ def test_scikit_learns_voting_takes_every_estimator(voting):
     votes = [np.eye(3)[m.predict(X)] if voting == "hard" else output(m, X) for m in alone]
     mean = np.average(votes, axis=0, weights=say)
     assert_allclose(vote.predict(X), mean.argmax(axis=1) if is_classifier(vote) else mean)
+
+
+def test_a_subclass_of_a_forest_gets_folds():
+    class Doubled(fk.RandomForestRegressor):
+        def predict(self, X):
+            return 2 * super().predict(X)
+
+    (X, y), forest = data_for(fk.RandomForestRegressor), Doubled(20, max_depth=2, random_state=0)
+    assert_array_equal(witnessed(forest, X, y).X_, witnessed(forest, X, y, cv=5).X_)
+
+
+@pytest.mark.parametrize("labels", [[0, 1], [0, 2], ["a", "b"]])
+def test_a_prefit_estimator_keeps_the_classes_that_the_stack_lacks(labels):
+    X = np.arange(30.0)[:, np.newaxis]
+    tree = clone(TREE).fit(X, np.arange(30) % 3)
+    stack = fk.StackingClassifier([("tree", tree)], cv="prefit").fit(X, labels * 15)
+    assert_array_equal(stack.transform(X), tree.predict_proba(X))
+
+
+def test_a_number_of_folds_refuses_groups():
+    X, y = data_for(fk.RandomForestRegressor)
+    with pytest.raises(ValueError, match="keeps them apart"):
+        witnessed(Ridge(), X, y, cv=3, groups=np.arange(len(y)) % 7)
+
+
+@pytest.mark.parametrize("by_class", [False, True])
+def test_the_number_of_trees_that_score_a_row_does_not_tell_its_label(by_class):
+    X, y = np.random.default_rng(0).random((90, 2)), np.arange(90) % 3 == 0
+    forest = fk.RandomForestClassifier(60, class_weight={1: 2} if by_class else None, n_jobs=1)
+    bagged, folded = (
+        fk.StackingClassifier([("forest", forest.set_params(random_state=0))], cv=cv)
+        .fit(X, y, sample_weight=None if by_class else 1 + y)
+        .predict_proba(X)
+        for cv in (None, 5)
+    )
+    assert_array_equal(bagged, folded)

@@ -1,6 +1,7 @@
 """The stacking estimators. Their parameters, tags and routing are scikit-learn's own."""
 
 from collections.abc import Callable
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import narwhals as nw
@@ -200,7 +201,7 @@ class _Stacking(BaseEstimator):
         self, members: dict[str, Any], params: dict[str, Any]
     ) -> tuple[list[dict[str, Any]], dict[str, Any]]:
         """The arguments of each estimator's `fit`, and those of `split`."""
-        if "groups" in params and self.cv is None:
+        if "groups" in params and (self.cv is None or isinstance(self.cv, Integral)):
             raise ValueError("groups needs a cv that keeps them apart, such as GroupKFold().")
         if get_config()["enable_metadata_routing"]:
             routed = process_routing(self, "fit", **params)
@@ -261,9 +262,10 @@ class StackingClassifier(_Stacking, ensemble.StackingClassifier):
     final_estimator : classifier, default=None
         The second stage; None is `LogisticRegression()`.
     cv : int, splitter, iterable of splits or "prefit", default=None
-        How rows are held out. None is out-of-bag for forestkit's forests that draw bootstraps, and
-        five folds for other estimators. Rows that no split tests are left out of the second stage.
-        "prefit" takes the estimators as they are; they must have been fitted on other rows.
+        How rows are held out. None is out-of-bag for forestkit's forests that draw rows with equal
+        weight, and five folds for other estimators. Rows that no split tests are left out of the
+        second stage. "prefit" takes the estimators as they are; they must have been fitted on
+        other rows.
     stack_method : "auto", "predict_proba", "decision_function" or "predict", default="auto"
         What each estimator is asked for; "auto" is the first of these that it has.
     n_jobs : int, default=None

@@ -11,7 +11,7 @@ from forestkit.forest._forest import Forest
 from forestkit.forest._tasks import ForestClassifier
 from forestkit.tree._folds import Fold
 
-# Heavy rows are in every bag, so losing more than this share of a class would skew the rest.
+# With few trees some rows are in every bag. A class may lose this share of its weight.
 _MOST_LOST = 0.02
 
 
@@ -43,19 +43,36 @@ def predict_columns(estimator: Any, method: str, X: Any, classes: Array | None) 
     if isinstance(prediction, list) and method == "predict_proba":
         return _label_shares(prediction, estimator.classes_)
     if classes is not None and is_classifier(estimator):
+        own = np.asarray(getattr(estimator, "classes_", classes))
+        # One that came fitted may know other classes than the stack does.
+        classes = classes if set(own.tolist()) <= set(classes.tolist()) else own
         prediction = for_all_classes(estimator, method, prediction, classes)
     columns = np.asarray(prediction, np.float64).reshape(len(prediction), -1)
     is_pair = method == "predict_proba" and classes is not None and len(classes) == 2
     return columns[:, 1:] if is_pair else columns
 
 
+def _draws_evenly(forest: Forest, rows: Array) -> bool:
+    """Fewer trees score a heavy row. That shows in its score, and its weight may tell its label."""
+    reached = forest[0]._bag.reached
+    if reached is None:
+        return True
+    chances = np.diff(reached, prepend=0)[rows]
+    return bool(np.ptp(chances) <= 1e-6 * chances.max())
+
+
 def fit_whole(
     estimator: Any, method: str, X: Any, y: Array, params: dict[str, Any], may_use_bags: bool
 ) -> tuple[Any, Floats | None]:
-    """A fit on all rows, and a bagged forest's out-of-bag columns unless too many are missing."""
+    """A fit on all rows, and a bagged forest's out-of-bag columns if they can be trusted."""
     forest = clone(estimator)
     forest.fit(X, y, **params)
-    if not (may_use_bags and isinstance(forest, Forest) and forest.bootstrap):
+    # A subclass may resample the rows or transform y, and its bags would then mislead.
+    is_ours = type(forest).__module__.startswith("forestkit.")
+    if not (may_use_bags and is_ours and isinstance(forest, Forest) and forest.bootstrap):
+        return forest, None
+    weight = np.broadcast_to(params.get("sample_weight", 1.0), len(y)).astype(np.float64)
+    if not _draws_evenly(forest, weight > 0):
         return forest, None
     scores = columns = forest._unseen_scores(forest._read_features(X))
     if is_classifier(forest) and method == "predict":
@@ -65,7 +82,6 @@ def fit_whole(
         columns = _label_shares(forest._by_output(scores), forest.classes_)
     elif is_classifier(forest) and scores.shape[1] == 2:
         columns = scores[:, 1:]
-    weight = np.broadcast_to(params.get("sample_weight", 1.0), len(y)).astype(np.float64)
     groups = y if y.ndim == 1 and is_classifier(forest) else np.zeros(len(y), np.intp)
     lost = np.bincount(groups, weight * np.isnan(columns[:, 0]))
     return forest, columns if (lost <= _MOST_LOST * np.bincount(groups, weight)).all() else None
