@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import xgboost
 from explained import case, every_case
 
 import forestkit as fk
 from forestkit.inspection import export_graphviz, export_text, node_table
+from forestkit.interop import from_model
 
 
 def test_text_reads_as_questions():
@@ -96,3 +98,16 @@ def test_bad_arguments_are_named():
         node_table(model, feature_names=["a"])
     with pytest.raises(ValueError, match="max_depth"):
         export_graphviz(model, max_depth=-1)
+
+
+@pytest.mark.parametrize("name", ["logit", "softmax", "vectors"])
+def test_a_boosted_classifiers_nodes_hold_scores_and_no_shares(name):
+    model = case(name)[0]
+    shown = export_text(model, max_depth=0, digits=8).split(" (")[0].split(", ")
+    assert list(map(float, shown)) == pytest.approx(node_table(model)["value"][0])
+
+
+def test_a_tree_without_counts_shows_weights():
+    X = np.arange(10.0)[:, np.newaxis]
+    model = from_model(xgboost.XGBRegressor(n_estimators=1, n_jobs=1).fit(X, X[:, 0]))
+    assert "(weight 10)" in export_text(model, max_depth=0)

@@ -9,6 +9,7 @@ import pytest
 from explained import BOOSTED, cascade, case, every_case
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
+from scipy import sparse
 from support import data_for
 
 import forestkit as fk
@@ -139,3 +140,35 @@ def test_scikit_learns_displays_work():
     assert curves.pd_results[1].average.shape == (1, 4, 4)
     points = np.c_[plane.xx0.ravel(), plane.xx1.ravel()]
     assert_allclose(plane.response.ravel(), forest.predict_proba(points)[:, 1])
+
+
+def test_a_booster_with_an_offset_has_its_pictures():
+    X, y = data_for(fk.GradientBoostingRegressor, n_features=2)
+    X, y, offset = X[:40], y[:40], np.arange(40.0)
+    model = fk.GradientBoostingRegressor(**BOOSTED).fit(X, y + offset, offset=offset)
+    fit = model.predict(X, offset)
+    curve = plot.training_curves(model, {"all": (X, y + offset, offset)}).lines[0]
+    assert_allclose(curve.get_ydata()[-1], np.sqrt(np.mean((y + offset - fit) ** 2)))
+    panels = plot.boosting_stages(model, X, y + offset, [6], offset=offset)
+    assert_allclose(np.sort(panels[0, 0].lines[0].get_ydata()), np.sort(fit))
+    moved, still = (
+        plot.decision_boundary(model, X, grid_resolution=3, offset=own).collections[0].get_array()
+        for own in (offset, 0 * offset)
+    )
+    assert_allclose(moved - still, offset.mean())
+    with pytest.raises(ValueError, match="sets must be"):
+        plot.training_curves(model, (X, y))
+
+
+def test_a_boundary_takes_any_sparse_format():
+    model, X, _ = case("sparse")
+    ours, expected = (
+        plot.decision_boundary(model, own, grid_resolution=3).collections[0].get_array()
+        for own in (sparse.coo_matrix(X), X.toarray())
+    )
+    assert_allclose(ours, expected)
+
+
+def test_a_long_class_name_keeps_its_start():
+    tree = fk.DecisionTreeClassifier().fit([[0], [1]], ["z" * 100, "a  b"])
+    assert {"z" * 77 + "…", "a  b (100% of 1 row)"} <= set(texts(plot.tree(tree).texts))

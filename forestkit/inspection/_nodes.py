@@ -10,6 +10,7 @@ from forestkit._typing import Array, Integers
 from forestkit.inspection._grid import as_given
 from forestkit.inspection._subject import column_names, derive, schema_of
 from forestkit.tree import Tree
+from forestkit.tree._averaged import AveragedClassifier
 
 
 def printable(text: Any) -> str:
@@ -40,7 +41,7 @@ class Nodes:
         self.tree: Tree = trees[index] if member is model else member.tree_
         self.classes: list[Array] = []
         """Of each output, if the values are their shares."""
-        if hasattr(member, "n_outputs_") and hasattr(member, "classes_"):
+        if isinstance(member, AveragedClassifier):
             self.classes = member.classes_ if member.n_outputs_ > 1 else [member.classes_]
 
     @cached_property
@@ -128,6 +129,8 @@ class Nodes:
         """The likeliest class with its share, or else the values; and the number of rows."""
         n_rows, outputs = self.tree.n_node_samples[node], self.values(node)
         rows = f"{n_rows:,} row{'s' * int(n_rows != 1)}"
+        if not self.tree.n_node_samples[0]:  # XGBoost keeps no counts
+            rows = f"weight {rounded(self.tree.weighted_n_node_samples[node], self.digits)}"
         if self.classes:
             names = (
                 own[shares.argmax()] for own, shares in zip(self.classes, outputs, strict=True)

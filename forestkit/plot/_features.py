@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from numpy.typing import ArrayLike
+from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.utils import _safe_indexing
 
@@ -121,6 +122,7 @@ def decision_boundary(
     *,
     output: int | None = None,
     grid_resolution: int = 200,
+    offset: ArrayLike | None = None,
     feature_names: Sequence[str] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -128,8 +130,9 @@ def decision_boundary(
 
     A class's colour is paler where its lead is less. If X has other columns, the prediction is
     averaged over their values in up to 50 rows. `output` picks one of a regressor's outputs.
+    `offset` is for a booster that was fitted with one, and is averaged over as a column is.
     """
-    subject = Subject(model, X, None)
+    subject = Subject(model, X, None, offset)
     schema = subject.schema
     if np.shape(features) != (2,):
         raise ValueError(f"features must name two columns, got {features!r}.")
@@ -139,10 +142,15 @@ def decision_boundary(
         raise ValueError(f"y has the shape {np.shape(y)}, but X has {subject.n_rows} rows.")
     columns = [column_index(schema, feature) for feature in features]
     grids = {column: grid_of(subject, column, grid_resolution) for column in columns}
-    rows = _spread(subject.n_rows, 1 if schema.n_columns == 2 else _MAX_AVERAGED_ROWS)
+    has_others = schema.n_columns > 2 or offset is not None
+    rows = _spread(subject.n_rows, _MAX_AVERAGED_ROWS if has_others else 1)
     own = {column: as_given(schema, column, grid) for column, grid in grids.items()}
     surface = inspection.partial_dependence(
-        model, _safe_indexing(X, rows), columns, custom_values=own
+        model,
+        _safe_indexing(X.tocsr() if sparse.issparse(X) else X, rows),
+        columns,
+        custom_values=own,
+        offset=None if offset is None else np.asarray(offset)[rows],
     ).average.T
     ax = axes(ax, 5, 4)
     across, up = (

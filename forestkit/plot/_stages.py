@@ -13,8 +13,10 @@ from sklearn.metrics import root_mean_squared_error, zero_one_loss
 from sklearn.utils.validation import check_is_fitted
 
 from forestkit._data.inputs import check_target
+from forestkit._parameters import NONE, check_arguments, instance
 from forestkit._typing import Array
 from forestkit.boosting import GradientBoostingRegressor
+from forestkit.boosting._booster import Booster
 from forestkit.inspection._subject import Subject, column_index, schema_of
 from forestkit.plot._side import Side, grid_of
 from forestkit.plot._style import GREY, as_text, axes
@@ -22,14 +24,16 @@ from forestkit.tree._averaged import AveragedTrees
 
 
 def training_curves(
-    model: Any, sets: Mapping[str, tuple[Any, ArrayLike]] | None = None, *, ax: Axes | None = None
+    model: Any, sets: Mapping[str, tuple[Any, ...]] | None = None, *, ax: Axes | None = None
 ) -> Axes:
     """Draw how a model does after each round.
 
     By default these are the scores that a booster kept of its training and validation rows. For any
     booster or forest, `sets` may instead name pairs of X and y, whose error is then worked out.
+    A booster that was fitted with an offset needs that third.
     """
     schema_of(model)
+    check_arguments(sets=(sets, [NONE, instance(Mapping, "a dict such as {'held out': (X, y)}")]))
     if sets is None:
         if not len(getattr(model, "validation_score_", ())):
             raise ValueError(
@@ -41,8 +45,8 @@ def training_curves(
     else:
         error = zero_one_loss if is_classifier(model) else root_mean_squared_error
         curves = {
-            name: [error(y, predictions) for predictions in _staged_predictions(model, X)]
-            for name, (X, y) in sets.items()
+            name: [error(y, predictions) for predictions in _staged_predictions(model, X, *offset)]
+            for name, (X, y, *offset) in sets.items()
         }
         first, measure = 1, "error rate" if is_classifier(model) else "root mean squared error"
     ax = axes(ax)
@@ -55,7 +59,9 @@ def training_curves(
     return ax
 
 
-def _staged_predictions(model: Any, X: Any) -> Iterator[Array]:
+def _staged_predictions(model: Any, X: Any, *offset: ArrayLike) -> Iterator[Array]:
+    if offset and not isinstance(model, Booster):
+        raise ValueError(f"{type(model).__name__} takes no offset.")
     if isinstance(model, AveragedTrees):
         forest: Any = model
         features, members = forest._read_features(X), getattr(forest, "estimators_", [forest])
@@ -63,7 +69,7 @@ def _staged_predictions(model: Any, X: Any) -> Iterator[Array]:
         return (forest._predictions(total / count) for count, total in enumerate(sums, 1))
     if not hasattr(model, "staged_predict"):
         raise ValueError(f"{type(model).__name__} has no prediction after each round.")
-    return model.staged_predict(X)
+    return model.staged_predict(X, *offset)
 
 
 def boosting_stages(
@@ -73,6 +79,7 @@ def boosting_stages(
     stages: Sequence[int] | None = None,
     *,
     feature: Any = 0,
+    offset: ArrayLike | None = None,
     feature_names: Sequence[str] | None = None,
     ax: Any = None,
 ) -> Array:
@@ -83,7 +90,7 @@ def boosting_stages(
     """
     if not isinstance(model, GradientBoostingRegressor):
         raise TypeError(f"This needs a GradientBoostingRegressor, not {type(model).__name__}.")
-    subject, n_rounds = Subject(model, X, None), model.n_estimators_
+    subject, n_rounds = Subject(model, X, None, offset), model.n_estimators_
     if subject.n_outputs > 1:
         raise ValueError("This needs a booster with a single output.")
     (target,) = check_target(model, y, subject.n_rows, multi_output=False)
@@ -101,10 +108,11 @@ def boosting_stages(
     panels = np.reshape(ax, (2, -1))
     order = subject.column(column).argsort()
     values, target = subject.column(column)[order], target[order]
-    rounds = zip(range(1, max(stages) + 2), model.staged_predict(X), strict=False)
+    rounds = zip(range(1, max(stages) + 2), model.staged_predict(X, offset), strict=False)
     fits = {i: fit[order] for i, fit in rounds if i in stages or i - 1 in stages}
     # With other columns, the fit is no curve along this one.
     is_curve = subject.schema.n_columns == 1 and column not in subject.schema.categories
+    is_curve &= offset is None
     line: Any = {"drawstyle": "steps-mid"} if is_curve else {"marker": ".", "ms": 3, "ls": "none"}
     for stage, upper, lower in zip(stages, *panels, strict=True):
         for panel, dots in (upper, target), (lower, target - fits[stage]):

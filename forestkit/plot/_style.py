@@ -23,8 +23,11 @@ def axes(ax: Axes | None, width: float = 6, height: float = 4) -> Axes:
 
 def as_text(name: Any, width: int = 40) -> str:
     """A name that matplotlib shows as it is, cut to so many characters."""
-    text = printable(name)
-    return without_maths(text if len(text) <= width else text[: width - 1] + "…")
+    return without_maths(shortened(printable(name), width))
+
+
+def shortened(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 1] + "…"
 
 
 def without_maths(text: str) -> str:

@@ -12,7 +12,7 @@ from matplotlib.path import Path
 from matplotlib.transforms import ScaledTranslation
 
 from forestkit.inspection._nodes import Nodes
-from forestkit.plot._style import axes, tint, without_maths
+from forestkit.plot._style import axes, shortened, tint, without_maths
 
 _MAX_ENDS = 256
 _FONT_POINTS = 9
@@ -96,7 +96,7 @@ def _label(nodes: Nodes, node: int, is_end: bool) -> str:
         return textwrap.fill(
             nodes.rule(node), _RULE_WIDTH, max_lines=4, placeholder=" …", break_on_hyphens=False
         )
-    summary = textwrap.shorten(nodes.summary(node), 3 * _RULE_WIDTH, placeholder="…")
+    summary = shortened(nodes.summary(node), 3 * _RULE_WIDTH)
     return summary if nodes.is_leaf(node) else f"{summary} … {nodes.hidden(node)}"
 
 
