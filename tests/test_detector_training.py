@@ -1,6 +1,7 @@
 """Training detectors, on drawings of keys in clutter."""
 
 import functools
+import io
 import runpy
 import sys
 import tracemalloc
@@ -272,3 +273,32 @@ def test_the_example_trains_and_draws(tmp_path, monkeypatch, capsys):
     with Image.open("faces.png") as picture:
         assert picture.height == 90 + 5 * 6
     assert len(Detector.from_opencv("faces.xml").stages_) == 1
+
+
+def test_a_single_colour_image_and_an_empty_patch_are_refused():
+    patches, backgrounds = patches_and_backgrounds()
+    colour = np.dstack([backgrounds[0]] * 3)
+    with pytest.raises(ValueError, match=r"backgrounds must be a list.*single one with channels"):
+        small().fit(patches, backgrounds=colour)
+    with pytest.raises(ValueError, match=r"images must be a list.*single one with channels"):
+        small().fit(colour, backgrounds=backgrounds)
+    with pytest.raises(ValueError, match="no pixels"):
+        small().fit([*patches, patches[0][:0]], backgrounds=backgrounds)
+
+
+def test_floats_past_one_are_not_taken_for_a_black_image():
+    detector, image = trained(), IMAGES[0] / 255
+    image[0, 0] = 1
+    expected = detector.detect(image)[0]
+    image[0, 0] = 3
+    assert len(expected)
+    assert_array_equal(detector.detect(image)[0], expected)
+    with pytest.raises(ValueError, match="must run from 0"):
+        detector.detect((image - image.mean()) / image.std())
+
+
+def test_an_open_file_as_path_leaves_nothing_behind(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(TypeError, match="PathLike"):
+        trained().to_opencv(io.BytesIO())
+    assert not list(tmp_path.iterdir())

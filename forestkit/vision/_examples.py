@@ -25,8 +25,14 @@ class Examples(NamedTuple):
 
 
 def list_images(images: Any, name: str) -> list[Image]:
-    if is_file(images) or not isinstance(images, Iterable) or getattr(images, "ndim", 0) == 2:
+    shape: Any = getattr(images, "shape", ())
+    if is_file(images) or not isinstance(images, Iterable) or len(shape) == 2:
         raise ValueError(f"{name} must be a list of images, and not a single one or a folder.")
+    if len(shape) == 3 and shape[2] in (1, 3, 4):
+        raise ValueError(
+            f"{name} must be a list of images, and the shape {shape} is that of a single"
+            " one with channels. Put it in a list."
+        )
     return list(images)
 
 
@@ -38,6 +44,8 @@ def list_scenes(images: Any, boxes: Iterable[ArrayLike]) -> list[Scene]:
 
 
 def _whole(image: Array) -> Floats:
+    if not image.size:
+        raise ValueError(f"A patch has no pixels: its shape is {image.shape}.")
     return np.array([[0.0, 0.0, *image.shape[::-1]]])
 
 

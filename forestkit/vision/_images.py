@@ -16,6 +16,8 @@ Image = Any
 _WHITES = (255, 1023, 4095, 65535)
 # Filters leave floats a little outside their range.
 _OVERSHOOT = 0.25
+# Floats that would be all but black on a scale to 255 are on one to 1, with some highlights.
+_MAX_HIGHLIGHT = 16
 
 
 def is_file(image: Image) -> bool:
@@ -58,8 +60,9 @@ def _to_bytes(pixels: Array) -> Array:
         return pixels
     low, high = float(pixels.min(initial=0)), float(pixels.max(initial=0))
     slack = _OVERSHOOT if pixels.dtype.kind == "f" else 0
+    has_highlights = slack > 0 and 1 < high <= _MAX_HIGHLIGHT and pixels.mean(dtype=float) <= 1
     for white in _WHITES if pixels.dtype.kind in "ui" else (1, *_WHITES):
-        if high <= white * (1 + slack):
+        if has_highlights or high <= white * (1 + slack):
             if low >= -white * slack:
                 scaled = np.multiply(pixels, 255 / white, dtype=np.float32)
                 return np.rint(scaled, out=scaled).clip(0, 255, out=scaled).astype(np.uint8)

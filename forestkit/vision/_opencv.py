@@ -193,7 +193,7 @@ def write(path: FilePath, window: Window, stages: list[Stage]) -> None:
             _write_tree(SubElement(trees, "_"), tree, features, window.kind)
     ElementTree.indent(storage)
     text = ElementTree.tostring(storage, "unicode")
-    draft = Path(f"{path}.partial")
+    draft = Path(f"{os.fspath(path)}.partial")
     draft.write_text(f'<?xml version="1.0"?>\n{text}\n', "ascii")
     draft.replace(path)
 
