@@ -248,7 +248,7 @@ class AdaBoostClassifier(ClassifierMixin, TreeModel):
             yield accuracy_score(y, predictions, sample_weight=sample_weight)
 
     def _staged_scores(self, X: ArrayLike) -> Iterator[Floats]:
-        return map(np.divide, self._staged_sums(X, 1), self._divisors)
+        return (sums / by for sums, by in zip(self._staged_sums(X, 1), self._divisors, strict=True))
 
     def _decisions(self, scores: Floats) -> Floats:
         return scores.ravel() if self.n_classes_ == 2 else scores

@@ -133,7 +133,8 @@ class Newton(Criterion):
             step, (total, weight) = self._step(nodes), self._penalised(nodes)
             return step * (2 * total - weight * step)
 
-        return drop(left) + drop(right) - drop(Sums(*map(np.add, left, right)))
+        whole = Sums(left.weight + right.weight, left.sums + right.sums)
+        return drop(left) + drop(right) - drop(whole)
 
     def value(self, nodes: Sums) -> Floats:
         return self._step(nodes)
