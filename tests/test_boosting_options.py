@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.metrics import log_loss
+from sklearn.metrics import d2_pinball_score, log_loss
 from support import BOOSTERS, assert_same_trees, data_for, each, output, small, trees_of
 
 import forestkit as fk
@@ -279,6 +279,16 @@ def test_averaged_models_ignore_threads():
         REGRESSOR(learning_rate=0.6, random_state=0, n_jobs=n).fit(X, y) for n in (1, 3)
     )
     assert_array_equal(alone.predict(X), shared.predict(X))
+
+
+def test_several_quantiles_have_a_score():
+    X, y = data_for(REGRESSOR)
+    both, *alone = (
+        small(REGRESSOR, loss=fk.losses.Quantile(level)).fit(X, y)
+        for level in ([0.2, 0.8], 0.2, 0.8)
+    )
+    expected = [d2_pinball_score(y, each.predict(X), alpha=each.loss.level) for each in alone]
+    assert_allclose(both.score(X, y), np.mean(expected), atol=0.02)
 
 
 def test_explicit_parameters_win():

@@ -101,7 +101,7 @@ def target_for(kind, y, n_classes=2):
         (Moments(), oracle.variance),
         (FromLoss("squared_error"), oracle.variance),
     ],
-    ids=str,
+    ids=lambda each: getattr(each, "__name__", str(each)),
 )
 @pytest.mark.parametrize("seed", range(3))
 def test_each_node_takes_the_best_set(criterion, impurity, seed):

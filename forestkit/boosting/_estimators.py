@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.metrics import accuracy_score, d2_pinball_score, r2_score
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
@@ -23,7 +23,7 @@ from forestkit._typing import Array, Floats, Integers, RandomState
 from forestkit.boosting._booster import Booster
 from forestkit.boosting._learner import in_loss_shape
 from forestkit.criteria import Criterion
-from forestkit.losses import LambdaRank, Loss
+from forestkit.losses import LambdaRank, Loss, Quantile
 
 Offset = ArrayLike | None
 
@@ -197,8 +197,16 @@ class GradientBoostingRegressor(RegressorMixin, _ValueBooster):
         sample_weight: ArrayLike | None = None,
         offset: Offset = None,
     ) -> float:
-        """Return the R² of `predict`."""
-        return r2_score(y, self.predict(X, offset), sample_weight=sample_weight)
+        """Return the R² of `predict`; for several quantiles, their mean D² by the pinball loss."""
+        predicted = self.predict(X, offset)
+        if not isinstance(self.loss_, Quantile) or np.size(self.loss_.level) == 1:
+            return r2_score(y, predicted, sample_weight=sample_weight)
+        levels = np.ravel(self.loss_.level).tolist()
+        scores = [
+            d2_pinball_score(y, each, sample_weight=sample_weight, alpha=level)
+            for each, level in zip(predicted.T, levels, strict=True)
+        ]
+        return sum(scores) / len(scores)
 
 
 class GradientBoostingRanker(_ValueBooster):
