@@ -21,7 +21,9 @@ models = {
     "forestkit forest": forestkit.RandomForestClassifier(criterion="gini"),
     "scikit-learn forest": ensemble.RandomForestClassifier(n_jobs=-1),
     "forestkit forest, own criterion": forestkit.RandomForestClassifier(criterion=Tsallis()),
-    "forestkit boosting": forestkit.GradientBoostingClassifier(loss="log_loss"),
+    "forestkit boosting": forestkit.GradientBoostingClassifier(
+        n_estimators=100, early_stopping=False
+    ),
     "scikit-learn boosting": ensemble.HistGradientBoostingClassifier(l2_regularization=1),
 }
 X, X_test, y, y_test = train_test_split(*load_digits(return_X_y=True), random_state=0)

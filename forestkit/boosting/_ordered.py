@@ -56,6 +56,6 @@ class OrderedGradients:
             for each in (self.entries.curvature, self.entries.descent)
         )
         steps = self.step.value(
-            Sums(np.where(curvature > 0, curvature, np.inf), descent[None] + 0.0)
+            Sums(np.where(curvature > 0, curvature, np.inf), np.array([descent], np.float64))
         )
         self.entries.raw[output] += (self.rate * steps)[cells]

@@ -97,7 +97,8 @@ class Rounds:
         stepper = self._loaded_stepper(self._guide(output, key))
         search = partial(search_leaves, gradients, output, stepper, self.team)
         fit_leaves = search if gradients.fits_leaves else None
-        result = stepper.add_tree(key, active, *(a[output] for a in arrays), fit_leaves)
+        descent, curvature, raw = (each[output] for each in arrays)
+        result = stepper.add_tree(key, active, descent, curvature, raw, fit_leaves)
         others = range(self.n_trees, gradients.n_outputs) if result else ()
         more = [stepper.add_output(*(a[other] for a in arrays)) for other in others]
         if result is None or any(values is None for values in more):

@@ -109,7 +109,7 @@ class Cascade:
             np.flatnonzero((y == label) & (is_held | ~is_held[y == label].any()))
             for label in (0, 1)
         )
-        group_weights = np.bincount(sample.groups[positives], weight[positives])
+        group_weights = np.bincount(sample.groups[positives], weight[positives]).astype(float)
         n_positives = effective_count(group_weights)
         miss_rate = safe_miss_rate(self.recall, n_positives, self._confidence) / self.n_stages
 

@@ -237,7 +237,8 @@ class Forest(AveragedTrees):
     def _difference_from(self, member: Any) -> str | None:
         """The first attribute in which a tree does not match this forest's data."""
         for name in _INHERITED:
-            own, other = getattr(self, name, 0), getattr(member, name, 0)
+            own: Any = getattr(self, name, 0)
+            other: Any = getattr(member, name, 0)
             pairs = zip(own, other, strict=True) if isinstance(own, list) else [(own, other)]
             if own is not other and not all(np.array_equal(*pair) for pair in pairs):
                 return name

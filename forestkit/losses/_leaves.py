@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from forestkit._native.threads import Team
-from forestkit._typing import Array, Floats, Integers
+from forestkit._typing import Array, Floats
 from forestkit.losses._links import kernels
 
 
@@ -44,7 +44,7 @@ class Leaves:
         sums, totals = (np.bincount(self.of_row, w, self.count) for w in (weighted, self.weight))
         return sums[: self.count] / totals[: self.count]
 
-    def rows(self) -> list[Integers]:
+    def rows(self) -> list[Array]:
         # NumPy sorts short integers by radix.
         order = self.of_row.astype(np.min_scalar_type(self.of_row.max())).argsort(kind="stable")
         return np.split(order, np.bincount(self.of_row).cumsum())[: self.count]

@@ -19,7 +19,7 @@ from forestkit.vision._records import MAX_WINDOW_SIDE, NODE, OPENCV_CONTRAST, Wi
 
 
 def is_count(value: Any, most: int, least: int = 0) -> bool:
-    return isinstance(value, int | np.integer) and least <= value <= most
+    return isinstance(value, int | np.integer) and least <= int(value) <= most
 
 
 def is_array(value: Any, dtype: Any, ndim: int) -> bool:

@@ -159,4 +159,4 @@ def _as_parameter(value: Any) -> Any:
 def _fields_of(record: Any) -> dict[str, Any]:
     if dataclasses.is_dataclass(record):
         return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
-    return record._asdict() if isinstance(record, tuple) else vars(record)
+    return record._asdict() if hasattr(record, "_asdict") else vars(record)

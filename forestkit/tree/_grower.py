@@ -113,7 +113,7 @@ class TreeGrower:
             # A criterion may need more than a row, such as one of each treatment.
             with np.errstate(divide="ignore", invalid="ignore"):
                 parts = self.describer.refill(bucketer, draft.splits, leaves, filling)
-            kept = np.isfinite(parts[1].value_rows()).all(axis=1)
+            kept = np.asarray(np.isfinite(parts[1].value_rows()).all(axis=1))
             if kept.all() or not kept.any():
                 return self._tree(draft, *parts), leaves, filling
 

@@ -22,7 +22,7 @@ def _margin(window: Window) -> int:
 
 
 def _offsets(side: int) -> Floats:
-    return np.arange(side) - (side - 1) / 2
+    return np.arange(side, dtype=np.float64) - (side - 1) / 2
 
 
 def _read(image: Array, y: Floats, x: Floats) -> Array:
