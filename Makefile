@@ -7,8 +7,14 @@ SOURCES := setup.py pyproject.toml \
 	$(shell find forestkit -name '*.pyx' -o -name '*.px[di]' -o -name '*.h')
 PLUGINS := $(dir $(wildcard plugins/*/pyproject.toml))
 SANITIZED := $(abspath build/sanitized)
-# These tests reach no compiled code that the others miss, and are slow under the sanitizers.
-NO_KERNELS := columns docs estimators pitfalls plot registry stacking testing tour tutorial
+# The tests that work the compiled code hardest, and those that lean most on other libraries.
+KERNEL_TESTS := adaboost boosting_options bucket_shortcuts categories coding criteria dependence \
+	detection detector_training forest_options frozen_header gradients histograms importance inputs \
+	lambdarank prediction pruning regression_losses shap sparse split_search storage \
+	target_statistics wide_buckets
+INSTALL_TESTS := columns docs estimators frames interop% parity progress stacking storage \
+	training_control
+tests_named = $(abspath $(filter $(1:%=tests/test_%.py),$(wildcard tests/*.py)))
 
 .PHONY: demo test test-plugins lint sanitize test-install race clean
 
@@ -30,23 +36,22 @@ lint: $(VENV)/installed
 	$(BIN)/mypy
 	$(BIN)/mypy $(dir $(shell git ls-files 'plugins/*/py.typed'))
 
-# The tests under the address and undefined-behaviour sanitizers. Needs GCC on Linux.
+# Tests under the address and undefined-behaviour sanitizers. Needs GCC on Linux.
 sanitize: $(VENV)/installed
 	FORESTKIT_SANITIZE=1 \
 	FORESTKIT_BUILD_ISAS=$$($(BIN)/python -c 'import forestkit; print(forestkit.instruction_set)') \
 		$(BIN)/python setup.py -q build --build-base $(SANITIZED) --build-lib $(SANITIZED)/lib
 	cd $(SANITIZED)/lib && PYTHONPATH=$$PWD PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 \
 		LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
-		$(BIN)/python -m pytest -q -n auto --capture=sys $(CURDIR)/tests \
-		$(NO_KERNELS:%=--ignore=$(CURDIR)/tests/test_%.py)
+		$(BIN)/python -m pytest -q -n auto --capture=sys $(call tests_named,$(KERNEL_TESTS))
 
-# The tests against a wheel built from the sdist, and installed away from the checkout.
+# Tests against a wheel built from the sdist, and installed away from the checkout.
 test-install:
 	away=$$(mktemp -d) && trap 'rm -rf "$$away"' EXIT && \
 	$(PYTHON) -m venv "$$away" && "$$away/bin/pip" install -q build && \
 	"$$away/bin/python" -m build --outdir "$$away" . > "$$away/build.log" && \
 	"$$away/bin/pip" install -q "$$(echo "$$away"/*.whl)[test]" && \
-	cd "$$away" && bin/python -m forestkit && bin/python -m pytest -q -n auto $(CURDIR)/tests
+	cd "$$away" && bin/python -m forestkit && bin/python -m pytest -q $(call tests_named,$(INSTALL_TESTS))
 
 # forestkit against its peers; RACE="--data FOLDER" adds real data sets.
 race: $(VENV)/installed

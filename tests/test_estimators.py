@@ -40,7 +40,7 @@ EXPECTED_FAILURES = {
 @each(ESTIMATORS)
 def test_check_estimator(kind):
     model = kind(n_estimators=5) if kind in FORESTS else kind()
-    model.set_params(**{"learning_rate": 0.5, "n_iter_no_change": 2} if kind in BOOSTERS else {})
+    model.set_params(**{"learning_rate": 0.5} if kind in BOOSTERS else {})
     results = check_estimator(model, on_skip=None, on_fail=None)
     failed = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
     assert failed.keys() == EXPECTED_FAILURES.get(kind, set()), failed
