@@ -12,8 +12,8 @@ KERNEL_TESTS := adaboost boosting_options bucket_shortcuts categories coding cri
 	detection detector_training forest_options frozen_header gradients histograms importance inputs \
 	lambdarank prediction pruning regression_losses shap sparse split_search storage \
 	target_statistics wide_buckets
-INSTALL_TESTS := columns docs estimators frames interop% parity progress stacking storage \
-	training_control
+INSTALL_TESTS := columns docs estimators frames from_model parity progress stacking storage \
+	to_formats training_control
 tests_named = $(abspath $(filter $(1:%=tests/test_%.py),$(wildcard tests/*.py)))
 
 .PHONY: demo test test-plugins lint sanitize test-install race clean
