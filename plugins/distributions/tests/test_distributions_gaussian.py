@@ -22,7 +22,8 @@ def sample(n_rows, seed=0):
 
 
 def booster(loss="gaussian", **parameters):
-    return GradientBoostingRegressor(loss, random_state=0, **parameters)
+    plain = {"n_estimators": 100, "learning_rate": 0.1, "early_stopping": False}
+    return GradientBoostingRegressor(loss, random_state=0, **plain | parameters)
 
 
 @pytest.mark.parametrize(
