@@ -72,7 +72,8 @@ def test_the_floored_forms_agree():
 
 def test_early_stopping_gives_calibrated_intervals():
     (X, y), (new_X, new_y) = sample(8000), sample(10_000, seed=1)
-    prediction = booster(n_estimators=2000, early_stopping=True).fit(X, y).predict(new_X)
+    model = booster(n_estimators=2000, early_stopping=True, max_leaf_nodes=8)
+    prediction = model.fit(X, y).predict(new_X)
     for coverage in (0.5, 0.9, 0.99):
         lower, upper = prediction_interval(prediction, coverage)
         inside = (lower <= new_y) & (new_y <= upper)

@@ -15,6 +15,14 @@ Model = DecisionTreeRegressor | ExtraTreesRegressor | RandomForestRegressor
 _POINTS_PER_BATCH = 2**20
 
 
+def _same_tree(first: Any, second: Any) -> bool:
+    """After a pickle they are equal, though no longer one object."""
+    return first is second or all(
+        np.array_equal(getattr(first, name), getattr(second, name), equal_nan=True)
+        for name in ("feature", "threshold", "weighted_n_node_samples")
+    )
+
+
 class _Jumps(NamedTuple):
     """Where the curves of leaves change: by leaf, and within a leaf by time."""
 
@@ -109,7 +117,8 @@ class SurvivalCurves:
         wanted = self.times if times is None else np.atleast_1d(np.asarray(times, np.float64))
         if wanted.ndim != 1 or np.isnan(wanted).any():
             raise ValueError("times must be a number or a vector, without NaN.")
-        if list(map(id, self._current_trees())) != list(map(id, self._trees)):
+        trees = self._current_trees()
+        if len(trees) != len(self._trees) or not all(map(_same_tree, trees, self._trees)):
             raise ValueError("The model has changed since these curves were made. Make new ones.")
         grid, positions = np.unique(wanted, return_inverse=True)
         # A jump counts from the first wanted time that is not before it; the last column is none.
