@@ -12,18 +12,10 @@ from libc.stdint cimport uint8_t, uint32_t
 from libc.stdlib cimport free, labs, malloc
 
 from forestkit._engine.split cimport Split, is_on_set
+from forestkit._engine.tree_view cimport TreeView, view_of
 from forestkit._native._team cimport Team
 
 cnp.import_array()
-
-cdef struct TreeView:
-    const Split* splits
-    size_t n_splits
-    const uint32_t* levels
-    bint has_sets
-    const double* values  # n_values in each row
-    const uint32_t* value_of_leaf  # the row of each leaf; NULL if they are in leaf order
-    size_t n_values, first_output
 
 cdef struct Matrix:
     const char* data
@@ -106,15 +98,8 @@ cdef class Ensemble:
             raise MemoryError
         for t, tree in enumerate(self.trees):
             view = &self.views[t]
-            view.splits, view.n_splits = <Split*>cnp.PyArray_DATA(tree.splits), len(tree.splits)
-            view.values = <double*>cnp.PyArray_DATA(tree.values)
-            view.n_values = tree.values.shape[1]
-            view.value_of_leaf = NULL
-            if tree.value_of_leaf is not None:
-                view.value_of_leaf = <uint32_t*>cnp.PyArray_DATA(tree.value_of_leaf)
-            view.levels = NULL if tree.levels is None else <uint32_t*>cnp.PyArray_DATA(tree.levels)
+            view[0] = view_of(tree, first_output)
             self.note_sets(view)
-            view.first_output = first_output
             if first_output + view.n_values > self.n_outputs or tree.n_features > n_features:
                 raise ValueError("The trees differ in their features or outputs.")
             first_output = (first_output + view.n_values) % self.n_outputs
@@ -124,9 +109,7 @@ cdef class Ensemble:
     cdef void note_sets(self, TreeView* tree) noexcept:
         cdef const uint32_t* listed
         cdef size_t i
-        tree.has_sets = False
-        for i in range(tree.n_splits):
-            tree.has_sets |= is_on_set(&tree.splits[i])
+        for i in range(tree.n_splits if tree.has_sets else 0):
             if is_on_set(&tree.splits[i]) and tree.splits[i].threshold < 0:
                 listed = tree.levels + <size_t>(-1 - tree.splits[i].threshold)
                 self.can_sweep &= listed[listed[0]] < SWEPT_LEVELS

@@ -7,22 +7,14 @@ cimport cython
 cimport numpy as cnp
 from libc.stdint cimport int32_t, uint8_t, uint32_t, uintptr_t
 
-from forestkit._engine.split cimport Split, is_on_set
+from forestkit._engine.split cimport Split
+from forestkit._engine.tree_view cimport TreeView, data_of, view_of
 from forestkit._native._team cimport Team
 
 cnp.import_array()
 
 cdef enum:
     WORK_BETWEEN_CHECKS = 1 << 22  # visits of a row to a node that may pass before Ctrl-C is seen
-
-cdef struct TreeView:
-    const Split* splits
-    size_t n_splits
-    const uint32_t* levels
-    const double* values
-    const uint32_t* value_of_leaf
-    size_t n_values, first_output
-    bint has_sets
 
 
 cdef inline const double* values_at(const TreeView* tree, size_t leaf) noexcept nogil:
@@ -41,10 +33,6 @@ cdef inline int note_work(Team team, size_t* work, size_t more) except -1 nogil:
         work[0] = 0
         team.check_interrupt()
     return 0
-
-
-cdef void* data_of(array):
-    return NULL if array is None else cnp.PyArray_DATA(array)
 
 
 cdef void* allocate(list owner, size_t n_bytes) except NULL:
@@ -71,17 +59,12 @@ cdef class Trees:
         self.n_trees, self.n_outputs = len(self.trees), len(ensemble.baseline)
         self.views = <TreeView*>allocate(self.memory, self.n_trees * sizeof(TreeView))
         for t, tree in enumerate(self.trees):
-            self.views[t] = TreeView(
-                <Split*>data_of(tree.splits), len(tree.splits), <uint32_t*>data_of(tree.levels),
-                <double*>data_of(tree.values), <uint32_t*>data_of(tree.value_of_leaf),
-                tree.values.shape[1], first_output, False,
-            )
+            self.views[t] = view_of(tree, first_output)
             first_output = (first_output + self.views[t].n_values) % self.n_outputs
             self.n_splits += self.views[t].n_splits
             self.max_splits = max(self.max_splits, self.views[t].n_splits)
             for i in range(self.views[t].n_splits):
                 is_used[self.views[t].splits[i].feature] = True
-                self.views[t].has_sets |= is_on_set(&self.views[t].splits[i])
         self.used = np.flatnonzero(is_used)
         self.places = np.full(len(is_used), -1, np.int32)
         self.places[self.used] = np.arange(len(self.used))
