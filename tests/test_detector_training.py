@@ -137,15 +137,18 @@ def test_an_interrupted_fit_resumes_to_the_same_detector(by_file, monkeypatch, t
 
 def test_negatives_run_out():
     patches, backgrounds = patches_and_backgrounds()
-    with pytest.warns(ConvergenceWarning, match="Negatives ran out.* 0 stages of 15"):
-        detector = small(n_stages=15, n_negatives=500).fit(
-            patches, backgrounds=[np.full((30, 30), 9)]
-        )
+    detector, blank = small(n_stages=15, n_negatives=500), [np.full((30, 30), 9)]
+    with pytest.raises(ValueError, match=r"No stage could be trained\. Negatives ran out"):
+        detector.fit(patches, backgrounds=blank)
     with pytest.raises(NotFittedError):
         detector.detect(IMAGES[0])
     with pytest.warns(ConvergenceWarning, match="Negatives ran out"):
         detector.fit(patches, backgrounds=backgrounds)
-    assert 0 < len(detector.stages_) < 15
+    stages = contents(detector)
+    assert 0 < len(stages) < 15
+    with pytest.raises(ValueError, match="Negatives ran out"):
+        detector.fit(patches, backgrounds=blank)
+    assert contents(detector) == stages
     assert detector.evaluate(IMAGES[:3], BOXES[:3], min_neighbors=1).recall > 0.5
 
 

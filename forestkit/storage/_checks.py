@@ -14,8 +14,9 @@ from forestkit.forest._quantiles import Roster, Targets
 from forestkit.storage._state import require
 from forestkit.tree import Tree
 from forestkit.tree._model import TreeModel
-from forestkit.vision import Detector, _opencv
-from forestkit.vision._records import MAX_WINDOW_SIDE, NODE, OPENCV_CONTRAST, Window
+from forestkit.vision import Detector
+from forestkit.vision._checks import check_stages, check_window
+from forestkit.vision._records import NODE, Window
 
 
 def is_count(value: Any, most: int, least: int = 0) -> bool:
@@ -125,16 +126,12 @@ def _detector(detector: Any) -> bool:
     if "stages_" not in vars(detector):
         return True
     window, stages = detector.window_, detector.stages_
-    if type(window) is not Window or not _are(Stage, stages):
+    if type(window) is not Window or not (_are(int, window[:2]) and _are(Stage, stages)):
         return False
     if not all(is_array(tree, NODE, 1) for stage in stages for tree in stage.trees):
         return False
-    if window.kind not in OPENCV_CONTRAST or not all(
-        is_count(side, MAX_WINDOW_SIDE, 3) for side in window[:2]
-    ):
-        return False
-    if stages:
-        _opencv._check(window, stages)
+    check_window(window)
+    check_stages(window, stages)
     return True
 
 

@@ -218,7 +218,7 @@ class Detector(Cascade, BaseEstimator, CallbackSupportMixin):
                 fitted = {"window_": window, "stages_": stages, "n_low_contrast_": n_low_contrast}
                 self.__dict__.update(fitted)
                 self.__dict__.pop("_compiled", None)
-                if checkpoint is not None and stages:
+                if checkpoint is not None:
                     _opencv.write(checkpoint, window, stages)
                 kept.append(stages)
                 return fitted
@@ -227,6 +227,8 @@ class Detector(Cascade, BaseEstimator, CallbackSupportMixin):
             max_bytes = (1 - _SHARE_FOR_IMAGES) * self.max_memory * 2**20
             supply = WindowSupply(self, window, examples, max_bytes, team)
             is_cut_short = self._add_stages(stages, supply, team, progress, keep)
+            if not kept[-1]:
+                raise ValueError(f"No stage could be trained. {supply.shortage}.")
             keep(kept[-1])
         if is_cut_short:
             count = f"The detector keeps its {len(self.stages_)} stages of {self.n_stages}."

@@ -10,14 +10,8 @@ import numpy as np
 
 from forestkit._typing import Array
 from forestkit.cascade import Stage
-from forestkit.vision._features import fits_window
-from forestkit.vision._records import (
-    MAX_TREE_NODES,
-    MAX_WINDOW_SIDE,
-    NODE,
-    OPENCV_CONTRAST,
-    Window,
-)
+from forestkit.vision._checks import check_stages, check_window
+from forestkit.vision._records import NODE, OPENCV_CONTRAST, Window
 
 FilePath = str | os.PathLike[str]
 
@@ -33,7 +27,9 @@ def read(path: FilePath) -> tuple[Window, list[Stage]]:
         with np.errstate(over="raise"):
             is_old = cascade.find("size") is not None
             window, stages = _read_old(cascade) if is_old else _read_new(cascade)
-        _check(window, stages)
+        if not stages:
+            raise ValueError("it has no stages")
+        check_stages(window, stages)
     except (ElementTree.ParseError, ValueError, ArithmeticError, LookupError) as error:
         raise ValueError(f"{path} is not a usable OpenCV cascade: {error}.") from None
     return window, stages
@@ -61,11 +57,9 @@ def _single(parent: Element, tag: str) -> float:
 
 
 def _window(width: str, height: str, kind: str) -> Window:
-    if kind not in OPENCV_CONTRAST:
-        raise ValueError(f"its features are {kind.upper()}, and only HAAR and LBP are supported")
-    if not all(3 <= int(side) <= MAX_WINDOW_SIDE for side in (width, height)):
-        raise ValueError(f"a window's sides must be 3 to {MAX_WINDOW_SIDE}, not {width} x {height}")
-    return Window(int(width), int(height), kind, OPENCV_CONTRAST[kind])
+    window = Window(int(width), int(height), kind, OPENCV_CONTRAST.get(kind, 0))
+    check_window(window)
+    return window
 
 
 def _read_feature(feature: Element, kind: str) -> tuple:
@@ -147,29 +141,6 @@ def _read_old_node(node: Element) -> tuple:
             children[i] = int(_word(node, f"{side}_node"))
     feature = _read_feature(_child(node, "feature"), "haar")
     return feature, float(_word(node, "threshold")), 0, children, leaves
-
-
-def _check(window: Window, stages: list[Stage]) -> None:
-    """The kernels trust what passes here."""
-    if not stages:
-        raise ValueError("it has no stages")
-    for number, stage in enumerate(stages):
-        sizes = list(map(len, stage.trees))
-        if not sizes or not 1 <= min(sizes) <= max(sizes) <= MAX_TREE_NODES:
-            raise ValueError(f"stage {number} must have trees, of 1 to {MAX_TREE_NODES} nodes")
-        nodes = np.frombuffer(b"".join(tree.tobytes() for tree in stage.trees), NODE)
-        own = np.array([(i, size) for size in sizes for i in range(size)])
-        children, features = nodes["children"], nodes["feature"]
-        if ((children != 0) & ((children <= own[:, :1]) | (children >= own[:, 1:]))).any():
-            raise ValueError(f"a child in stage {number} is not a later node of its tree")
-        numbers = nodes["threshold"], nodes["leaves"], features["weights"], stage.threshold
-        if not all(np.isfinite(np.float32(part)).all() for part in numbers):
-            raise ValueError(f"stage {number} has a number that is not finite")
-        if not (fitting := fits_window(features, window)).all():
-            raise ValueError(
-                f"stage {number} has a feature outside the {window.width} x {window.height} window"
-                f", with the rectangles {features['rects'][fitting.argmin()].tolist()}"
-            )
 
 
 def write(path: FilePath, window: Window, stages: list[Stage]) -> None:
