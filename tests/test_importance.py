@@ -80,6 +80,24 @@ def test_out_of_bag_rows_are_predicted_by_the_trees_that_lack_them():
     assert_allclose(result.importances, expected.importances, atol=1e-12)
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"max_depth": 1, "max_samples": 0.5},
+        {"honest": True, "max_depth": 2},
+        {"honest": True, "class_weight": "balanced_subsample"},
+        {"max_bins": 8, "ccp_alpha": 0.01, "class_weight": "balanced"},
+    ],
+)
+def test_out_of_bag_rows_must_come_in_their_order(options):
+    X, y = data_for(fk.RandomForestClassifier, missing=0.1)
+    forest = fk.RandomForestClassifier(5, random_state=0, **options).fit(X, y)
+    assert permutation_importance(forest, X, y, out_of_bag=True).importances.any()
+    with pytest.raises(ValueError, match="in their order"):
+        permutation_importance(forest, X[::-1], y[::-1], out_of_bag=True)
+
+
 def test_a_many_valued_noise_column_fools_impurity_but_not_out_of_bag_rows():
     rng = np.random.default_rng(0)
     signal, noise = rng.integers(2, size=2000), rng.random(2000)

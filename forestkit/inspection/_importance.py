@@ -21,16 +21,18 @@ from forestkit._parameters import (
     integer,
 )
 from forestkit._typing import Array, Floats, Integers, RandomState
-from forestkit.forest._bootstrap import Bootstrap
+from forestkit.forest._bootstrap import Bootstrap, halves
 from forestkit.forest._forest import Forest
 from forestkit.forest._out_of_bag import count_unseen
 from forestkit.inspection._subject import Subject, column_names, derive, kernels, schema_of
 from forestkit.tree._averaged import AveragedTrees
 from forestkit.tree._model import normalised
+from forestkit.tree._prediction import leaves_by_tree
 
 _VALUES_PER_PASS = 30_000_000
 _VALUES_PER_BLOCK = 100_000
 _MIN_BLOCK_ROWS = 64
+_CHECKED_TREES = 3
 
 
 def impurity_importance(model: Any) -> Bunch:
@@ -157,6 +159,10 @@ class _Score:
         if bag.n_rows != n_rows:
             raise ValueError(f"out_of_bag needs the {bag.n_rows} rows of the fit, not {n_rows}.")
         self.bags = forest._bags(n_rows)
+        if not _fills_the_leaves(self.subject, self.bags):
+            raise ValueError(
+                "out_of_bag needs the rows of the fit in their order, and these reach other leaves."
+            )
         votes = count_unseen(self.bags, n_rows)
         if not votes.any():
             raise ValueError("Every tree drew every row, so none is out of bag.")
@@ -173,6 +179,21 @@ class _Score:
             is_right = model.predict(self.X) == self.y
             return np.average(is_right, weights=self.columns.get("sample_weight"))
         return self.scorer(model, self.X, self.y, **self.columns)
+
+
+def _fills_the_leaves(subject: Subject, bags: Array) -> bool:
+    """Whether the rows that the latest trees drew are in the leaves that counted them."""
+    forest = subject.model
+    members = forest.estimators_[-_CHECKED_TREES:]
+    trees = [member.tree_ for member in members]
+    found = leaves_by_tree(trees, subject.schema, subject.table, subject.n_threads)
+    for member, bag, leaves in zip(members, bags[-_CHECKED_TREES:], found, strict=True):
+        drawn = np.unpackbits(bag, count=subject.n_rows, bitorder="little").astype(np.float64)
+        if forest.honest:
+            drawn = halves(member.random_state, drawn, forest.honest_fraction)[0]
+        if (np.bincount(leaves, drawn, member.tree_.n_leaves) < member.tree_.leaf_counts).any():
+            return False
+    return True
 
 
 def _falls(subject: Subject, score: _Score, orders: Integers) -> Floats:
