@@ -6,6 +6,7 @@ import pickle
 import zipfile
 from collections import Counter
 from decimal import Decimal
+from types import SimpleNamespace
 
 import joblib
 import numpy as np
@@ -209,6 +210,24 @@ def test_what_cannot_be_saved_is_refused_and_still_pickles(model, features, mess
         assert_array_equal(twin.predict(features), model.predict(features))
 
 
+def test_a_users_attributes_may_refer_back_to_a_pickled_model(path):
+    for model in map(copy.deepcopy, fitted().values()):
+        model.notes = {"about": model}, SimpleNamespace(about=model)
+        for twin in (pickle.loads(pickle.dumps(model)), copy.deepcopy(model)):
+            assert twin.notes[0]["about"] is twin.notes[1].about is twin
+        assert copy.copy(model).notes is model.notes
+        with pytest.raises(ValueError, match=r"refers back to itself.*in notes"):
+            fk.save(model, path)
+
+
+def test_trees_that_were_trimmed_from_a_forest_are_not_saved(path):
+    forest = fk.RandomForestRegressor(5, random_state=0).fit(X, Y)
+    forest.estimators_ = forest.estimators_[:2]
+    twin = reloaded(forest, path)
+    assert len(np.load(path)["trees/sizes"]) == 2
+    assert_array_equal(twin.predict(X), (forest[0].predict(X) + forest[1].predict(X)) / 2)
+
+
 def test_a_newer_format_says_so(path):
     model = small(BOOSTER).fit(X, Y)
     fk.save(model, path)
@@ -240,7 +259,11 @@ def test_what_would_send_compiled_code_out_of_bounds_is_refused(path):
     forest = small(fk.RandomForestRegressor, keep_targets=True).fit(X, Y, np.arange(len(Y)))
     forest[0]._roster.targets.weight[0] = -1
 
-    for model, subject in [(voters, "shares"), (forest, "targets")]:
+    codes = np.arange(200).repeat(20)[:, np.newaxis]
+    stump = fk.DecisionTreeRegressor(max_depth=1, categorical_features=[0]).fit(codes, codes % 2)
+    stump.tree_.levels[-2:] = stump.tree_.levels[:-3:-1].copy()
+
+    for model, subject in [(voters, "shares"), (forest, "targets"), (stump, "sets")]:
         with pytest.raises(fk.ModelFileError, match=subject):
             reloaded(model, path)
 

@@ -19,6 +19,7 @@ from forestkit.storage._scalars import arguments_of
 from forestkit.storage._state import VERSION, State
 from forestkit.storage._trees import table_of
 from forestkit.tree import Tree
+from forestkit.tree._model import TreeModel
 
 # How scikit-learn is to drive a fit, which is no part of the model.
 _WIRING = {
@@ -57,6 +58,7 @@ class _Encoder:
         self.foreign: list[Any] = []
         # The values stay here too, or a later one could get the same id.
         self.seen: dict[int, tuple[Any, Any]] = {}
+        self.open: set[int] = set()
 
     def encode(self, value: Any) -> Any:
         kind = type(value)
@@ -66,8 +68,16 @@ class _Encoder:
             return [*map(self.encode, value)]
         if kind in (dict, Bunch):
             return {kind.__name__: [[self.encode(key), self.encode(value[key])] for key in value]}
+        if id(value) in self.open:
+            if not self.for_pickle:
+                raise Unstorable(f"The {kind.__name__} refers back to itself, which a file cannot")
+            return self._foreign(value)
         if id(value) not in self.seen:
-            self.seen[id(value)] = value, self._encode_once(value)
+            self.open.add(id(value))
+            try:
+                self.seen[id(value)] = value, self._encode_once(value)
+            finally:
+                self.open.remove(id(value))
         return self.seen[id(value)][1]
 
     def _encode_once(self, value: Any) -> Any:
@@ -92,8 +102,7 @@ class _Encoder:
         if (ESTIMATORS if self.for_pickle else CONFIGURED).get(name) is kind:
             return self._shared(name, self._attributes_of(value))
         if self.for_pickle and kind is not tuple:
-            self.foreign.append(value)
-            return {"foreign": len(self.foreign) - 1}
+            return self._foreign(value)
         if made := arguments_of(value):
             return {made[0]: self.encode(made[1])}
         if kind is Unsaved:
@@ -107,6 +116,10 @@ class _Encoder:
             )
         raise Unstorable(f"{value!r}, of the type {name}, cannot be saved safely")
 
+    def _foreign(self, value: Any) -> Any:
+        self.foreign.append(value)
+        return {"foreign": len(self.foreign) - 1}
+
     def _shared(self, kind: str, fields: dict[str, Any]) -> Any:
         """An object comes after its parts, so a file cannot express a cycle."""
         encoded = {name: self.encode(value) for name, value in fields.items()}
@@ -114,6 +127,8 @@ class _Encoder:
         return {"object": len(self.objects) - 1}
 
     def _attributes_of(self, model: Any) -> dict[str, Any]:
+        if isinstance(model, TreeModel) and model.__sklearn_is_fitted__():
+            model._fitted_ensemble()  # which takes up any edit of a forest's estimators_
         attributes = {
             name: value
             for name, value in vars(model).items()

@@ -15,7 +15,7 @@ from forestkit.tree import Tree
 
 
 def restore(document: dict[str, Any], arrays: dict[str, Array], foreign: list[Any]) -> Any:
-    """What a pickle calls."""
+    """Return the model or tree that a pickle holds."""
     # joblib may give read-only memory maps, also when it sends a model to its workers.
     plain = {
         name: np.require(array, requirements=["A", "W", "E"]) for name, array in arrays.items()
@@ -23,10 +23,28 @@ def restore(document: dict[str, Any], arrays: dict[str, Array], foreign: list[An
     return model_of(State(document, plain, foreign), Budget(math.inf))
 
 
-def _reduce(model: Any) -> Any:
-    return restore, tuple(state_of(model, for_pickle=True))
+def blank(name: str) -> Any:
+    """Return an estimator without attributes, to which those of its pickle may refer back."""
+    return object.__new__(ESTIMATORS[name])
 
 
-restore.__module__ = "forestkit.storage"
-for _kind in (*ESTIMATORS.values(), Tree):
-    copyreg.pickle(_kind, _reduce)
+def restore_attributes(*state: Any) -> dict[str, Any]:
+    """Return the attributes of the model that a pickle holds."""
+    return vars(restore(*state))
+
+
+class _Attributes(dict[str, Any]):
+    """A model's own, which is all that a shallow copy sees. They are pickled as its state."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__(vars(model))
+        self.model = model
+
+    def __reduce__(self) -> Any:
+        return restore_attributes, tuple(state_of(self.model, for_pickle=True))
+
+
+restore.__module__ = blank.__module__ = restore_attributes.__module__ = "forestkit.storage"
+copyreg.pickle(Tree, lambda tree: (restore, tuple(state_of(tree, for_pickle=True))))
+for _kind in ESTIMATORS.values():
+    copyreg.pickle(_kind, lambda model: (blank, (type(model).__name__,), _Attributes(model)))

@@ -127,5 +127,8 @@ def _check_splits(whole: dict[str, Array], size: dict[str, Array], n_features: A
     )
     starts = (-1 - thresholds[listed]).astype(np.int64)
     require((starts < n_levels[tree]).all(), "its sets")
-    counts = levels[(n_levels.cumsum() - n_levels)[tree] + starts]
+    heads = (n_levels.cumsum() - n_levels)[tree] + starts
+    counts = levels[heads]
     require(((counts > 0) & (starts + counts < n_levels[tree])).all(), "its sets")
+    n_falls = np.cumsum(levels[1:] <= levels[:-1])
+    require((n_falls[heads] == n_falls[heads + counts - 1]).all(), "its sets")
