@@ -1,5 +1,6 @@
 """What compiled code takes on trust, and must therefore hold of whatever a file gave."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from forestkit.vision._records import NODE, Window
 
 
 def is_count(value: Any, most: int, least: int = 0) -> bool:
-    return isinstance(value, int | np.integer) and least <= int(value) <= most
+    return isinstance(value, (int, np.integer)) and least <= int(value) <= most
 
 
 def is_array(value: Any, dtype: Any, ndim: int) -> bool:
@@ -33,8 +34,13 @@ def _are(kind: type, values: Any) -> bool:
 
 def check(made: Any) -> None:
     """Its parts have been checked."""
-    for kind, holds, subject in _RULES:
-        require(not isinstance(made, kind) or holds(made), subject)
+    for holds, subject in _rules_for(made.__class__):
+        require(holds(made), subject)
+
+
+@functools.cache
+def _rules_for(own: Any) -> list[tuple[Any, str]]:
+    return [(holds, subject) for kind, holds, subject in _RULES if issubclass(own, kind)]
 
 
 def _lookup(lookup: Lookup) -> bool:

@@ -1,6 +1,7 @@
 """From a state to its model. Nothing that the state names is imported or called."""
 
 import dataclasses
+import functools
 import inspect
 from typing import Any
 
@@ -17,6 +18,7 @@ from forestkit.storage._trees import trees_in
 from forestkit.tree import Tree
 
 _BYTES_PER_OBJECT = 2000
+_NESTED = {list, dict}
 
 
 def check_version(document: Any) -> None:
@@ -35,7 +37,10 @@ def model_of(state: State, budget: Budget) -> Any:
     decoder = _Decoder(state, budget)
     for entry in state.document["objects"]:
         budget.spend(_BYTES_PER_OBJECT)
-        fields = {name: decoder.decode(value) for name, value in entry["fields"].items()}
+        fields = {
+            name: decoder.decode(value) if type(value) in _NESTED else value
+            for name, value in entry["fields"].items()
+        }
         made = decoder.make(entry["class"], fields)
         check(made)
         decoder.tables["object"].append(made)
@@ -50,7 +55,6 @@ class _Decoder:
             "object": [],
             "foreign": state.foreign,
         }
-        self.defaults: dict[str, dict[str, Any]] = {}
 
     def decode(self, value: Any) -> Any:
         if type(value) is list:
@@ -59,7 +63,7 @@ class _Decoder:
             return value
         ((tag, content),) = value.items()
         if tag in self.tables:
-            require(is_count(content, len(self.tables[tag]) - 1), "a reference")
+            require(0 <= content < len(self.tables[tag]), "a reference")
             return self.tables[tag][content]
         if tag == "array":
             return self.arrays[f"arrays/{content}"]
@@ -70,7 +74,7 @@ class _Decoder:
 
     def make(self, name: str, fields: dict[str, Any]) -> Any:
         if name in CONFIGURED:
-            return self._configured(name, fields)
+            return _configured(name, fields)
         if name == "Ensemble":
             return self._ensemble(**fields)
         if name == "Objects":
@@ -84,22 +88,6 @@ class _Decoder:
             return kind(**fields)
         return _with_attributes(kind, fields)
 
-    def _configured(self, name: str, fields: dict[str, Any]) -> Any:
-        """A parameter that came after the file gets its default."""
-        kind = CONFIGURED[name]
-        if name not in self.defaults:
-            parameters = inspect.signature(kind).parameters.values()
-            self.defaults[name] = {
-                p.name: p.default for p in parameters if p.default is not p.empty
-            }
-        if name in LINEAR_MODELS:
-            fields = {
-                key: value
-                for key, value in fields.items()
-                if key in self.defaults[name] or key.endswith("_")
-            }
-        return _with_attributes(kind, self.defaults[name] | fields)
-
     def _ensemble(self, trees: list[Tree], baseline: Any, n_features: int, divisor: float) -> Any:
         require(all(type(tree) is Tree for tree in trees), "its list of trees")
         require(is_array(baseline, np.float64, 1) and len(baseline), "its baseline")
@@ -107,10 +95,30 @@ class _Decoder:
         return predict.Ensemble(trees, baseline, n_features, divisor)
 
 
+def _configured(name: str, fields: dict[str, Any]) -> Any:
+    """A parameter that came after the file gets its default."""
+    kind = CONFIGURED[name]
+    defaults = _defaults_of(kind)
+    if name in LINEAR_MODELS:
+        fields = {key: x for key, x in fields.items() if key in defaults or key.endswith("_")}
+    return _with_attributes(kind, defaults | fields)
+
+
+@functools.cache
+def _defaults_of(kind: type) -> dict[str, Any]:
+    parameters = inspect.signature(kind).parameters.values()
+    return {p.name: p.default for p in parameters if p.default is not p.empty}
+
+
 def _with_attributes(kind: Any, attributes: dict[str, Any]) -> Any:
-    for name in attributes:
-        # Data must not take the place of a method, or fill a cache.
-        require(not hasattr(getattr(kind, name, None), "__get__") and name[:2] != "__", name)
+    _check_names(kind, *attributes)
     made = kind.__new__(kind)
     made.__dict__.update(attributes)
     return made
+
+
+@functools.lru_cache(64)
+def _check_names(kind: type, *names: str) -> None:
+    """Data must not take the place of a method, or fill a cache."""
+    for name in names:
+        require(not hasattr(getattr(kind, name, None), "__get__") and name[:2] != "__", name)

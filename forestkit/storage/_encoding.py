@@ -1,9 +1,9 @@
 """From a model to its state."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,7 @@ _WIRING = {
     "_parent_callback_ctx",
     "_metadata_request",
 }
+_PLAIN = {type(None), bool, int, str}
 
 
 class Unstorable(ValueError):
@@ -58,11 +59,13 @@ class _Encoder:
         self.foreign: list[Any] = []
         # The values stay here too, or a later one could get the same id.
         self.seen: dict[int, tuple[Any, Any]] = {}
+        # A forest's members have equal ones, and each array costs an entry in the archive.
+        self.baselines: dict[bytes, Array] = {}
         self.open: set[int] = set()
 
     def encode(self, value: Any) -> Any:
         kind = type(value)
-        if value is None or kind in (bool, int, str) or (kind is float and math.isfinite(value)):
+        if kind in _PLAIN or (kind is float and math.isfinite(value)):
             return value
         if kind is list:
             return [*map(self.encode, value)]
@@ -96,7 +99,9 @@ class _Encoder:
             return self._shared("Objects", {"items": value.tolist()})
         if kind is predict.Ensemble:
             fields = "trees", "baseline", "n_features", "divisor"
-            return self._shared("Ensemble", {field: getattr(value, field) for field in fields})
+            baseline = self.baselines.setdefault(value.baseline.tobytes(), value.baseline)
+            own = {field: getattr(value, field) for field in fields}
+            return self._shared("Ensemble", own | {"baseline": baseline})
         if RECORDS.get(name) is kind:
             return self._shared(name, _fields_of(value))
         if (ESTIMATORS if self.for_pickle else CONFIGURED).get(name) is kind:
@@ -122,19 +127,18 @@ class _Encoder:
 
     def _shared(self, kind: str, fields: dict[str, Any]) -> Any:
         """An object comes after its parts, so a file cannot express a cycle."""
-        encoded = {name: self.encode(value) for name, value in fields.items()}
+        encoded = {
+            name: value if type(value) in _PLAIN else self.encode(value)
+            for name, value in fields.items()
+        }
         self.objects.append({"class": kind, "fields": encoded})
         return {"object": len(self.objects) - 1}
 
     def _attributes_of(self, model: Any) -> dict[str, Any]:
         if isinstance(model, TreeModel) and model.__sklearn_is_fitted__():
             model._fitted_ensemble()  # which takes up any edit of a forest's estimators_
-        attributes = {
-            name: value
-            for name, value in vars(model).items()
-            if not isinstance(getattr(type(model), name, None), cached_property)
-            and (self.for_pickle or name not in _WIRING)
-        }
+        left_out = _caches_of(model.__class__) | (set() if self.for_pickle else _WIRING)
+        attributes = {name: value for name, value in vars(model).items() if name not in left_out}
         if self.for_pickle:
             return attributes
         if "loss_" in attributes and not any(map(record_of(model.loss_).get, ("name", "link"))):
@@ -144,7 +148,8 @@ class _Encoder:
             )
         for name, value in attributes.items():
             try:
-                self.encode(value)
+                if type(value) not in _PLAIN:
+                    self.encode(value)
             except Unstorable as error:
                 if name not in model.get_params(deep=False):
                     raise ValueError(
@@ -152,6 +157,12 @@ class _Encoder:
                     ) from None
                 attributes[name] = _as_parameter(value)
         return attributes
+
+
+@functools.cache
+def _caches_of(kind: type) -> set[str]:
+    found = (item for base in kind.__mro__ for item in vars(base).items())
+    return {name for name, value in found if isinstance(value, functools.cached_property)}
 
 
 def _as_builtin(value: Any) -> Any:

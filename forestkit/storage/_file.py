@@ -1,5 +1,6 @@
 """The file: a ZIP archive of one JSON document and of arrays in NumPy's format."""
 
+import functools
 import io
 import json
 import math
@@ -7,6 +8,7 @@ import os
 import shutil
 import uuid
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any
 
@@ -105,22 +107,27 @@ def _read(file: IO[bytes], budget: Budget) -> State:
 
         document = json.loads(content(archive.getinfo(_DOCUMENT), _PARSED_BYTES_PER_BYTE))
         check_version(document)
+        layout_of = functools.cache(_layout_of)  # a detector has thousands of like arrays
         arrays = {
-            entry.filename.removesuffix(".npy"): _array_of(content(entry, 2))
+            entry.filename.removesuffix(".npy"): _array_of(content(entry, 2), layout_of)
             for entry in archive.infolist()
             if entry.filename != _DOCUMENT
         }
     return State(document, arrays, [])
 
 
-def _array_of(content: bytes) -> Array:
-    """NumPy's own reader would allocate whatever the header asks for."""
-    stream = io.BytesIO(content)
+def _layout_of(header: bytes) -> tuple[tuple[int, ...], np.dtype]:
+    stream = io.BytesIO(header)
     require(npy.read_magic(stream) == (1, 0), "an array")
     shape, is_fortran, dtype = npy.read_array_header_1_0(stream)
-    n_bytes = math.prod(shape) * dtype.itemsize
-    require(
-        dtype.itemsize and not is_fortran and n_bytes == len(content) - stream.tell(), "an array"
-    )
-    array = np.frombuffer(content, dtype, offset=stream.tell()).reshape(shape)
+    require(dtype.itemsize and not is_fortran, "an array")
+    return shape, dtype
+
+
+def _array_of(content: bytes, layout_of: Callable[[bytes], Any]) -> Array:
+    """NumPy's own reader would allocate whatever the header asks for."""
+    start = npy.MAGIC_LEN + 2 + int.from_bytes(content[npy.MAGIC_LEN : npy.MAGIC_LEN + 2], "little")
+    shape, dtype = layout_of(content[:start])
+    require(math.prod(shape) * dtype.itemsize == len(content) - start, "an array")
+    array = np.frombuffer(content, dtype, offset=start).reshape(shape)
     return array.astype(dtype.newbyteorder("="))

@@ -25,17 +25,19 @@ _COLUMNS: dict[str, Any] = {
     "split_impurity": np.float64,
     "levels": np.uint32,
 }
+"""After the splits' columns, they come in the order of a `Tree`'s fields."""
 _OPTIONAL = list(_COLUMNS)[-5:]
 _BYTES_PER_TREE = 2000
 
 
-def _columns_of(tree: Tree) -> list[Any]:
-    of_splits = {
+def _columns_of(tree: Tree) -> list[Array | None]:
+    derived = {
+        "widths": np.array(tree.widths),
         "shapes": _structure.shapes_of(tree.splits),
         "features": tree.splits["feature"],
         "thresholds": tree.splits["threshold"],
     }
-    return [of_splits[name] if name in of_splits else getattr(tree, name) for name in _COLUMNS]
+    return [derived[name] if name in derived else getattr(tree, name) for name in _COLUMNS]
 
 
 def table_of(trees: list[Tree]) -> dict[str, Array]:
@@ -44,12 +46,12 @@ def table_of(trees: list[Tree]) -> dict[str, Array]:
         return {}
     rows = [_columns_of(tree) for tree in trees]
     sizes = [
-        [tree.n_features, *(-1 if part is None else np.size(part) for part in row)]
+        [tree.n_features, *(-1 if part is None else part.size for part in row)]
         for tree, row in zip(trees, rows, strict=True)
     ]
     arrays = {"trees/sizes": np.array(sizes, np.int64)}
     for (name, dtype), parts in zip(_COLUMNS.items(), zip(*rows, strict=True), strict=True):
-        if present := [np.ravel(part) for part in parts if part is not None]:
+        if present := [part.ravel() for part in parts if part is not None]:
             arrays[f"trees/{name}"], index = pack(np.concatenate(present).astype(dtype, copy=False))
             if index is not None:
                 arrays[f"trees/{name}.index"] = index
@@ -65,23 +67,26 @@ def trees_in(arrays: dict[str, Array], budget: Budget) -> list[Tree]:
     budget.spend(_BYTES_PER_TREE * len(sizes))
     size = dict(zip(_COLUMNS, sizes.T[1:], strict=True))
     whole = {name: _column(arrays, name, size[name], budget) for name in _COLUMNS}
-    _check_sizes(size, whole["widths"])
+    _check_sizes(size, whole["widths"], whole["value_of_leaf"])
     _check_splits(whole, size, sizes[:, 0])
-    ends = np.cumsum(sizes[:, 1:].clip(min=0), axis=0).tolist()
-    trees = []
-    for (n_features, *counts), stops in zip(sizes.tolist(), ends, strict=True):
-        own: dict[str, Any] = {
-            name: None if count < 0 else column[stop - count : stop]
-            for (name, column), count, stop in zip(whole.items(), counts, stops, strict=True)
-        }
-        widths = tuple(own.pop("widths").tolist())
-        splits = _structure.assemble(*map(own.pop, ("shapes", "features", "thresholds")))
-        for name in ("values", "split_values"):
-            own[name] = None if own[name] is None else own[name].reshape(-1, sum(widths))
-        if own["value_of_leaf"] is not None:
-            require(own["value_of_leaf"].max() < len(own["values"]), "its leaves' values")
-        trees.append(Tree(n_features, widths, splits, **own))
-    return trees
+    parts = (_parts(whole[name], size[name]) for name in _COLUMNS)
+    return list(map(_tree_of, sizes[:, 0].tolist(), *parts))
+
+
+def _parts(column: Array, sizes: Array) -> list[Array | None]:
+    stops = sizes.clip(min=0).cumsum().tolist()
+    spans = zip(sizes.tolist(), stops, strict=True)
+    return [None if size < 0 else column[stop - size : stop] for size, stop in spans]
+
+
+def _tree_of(n_features: int, *parts: Any) -> Tree:
+    widths, shapes, features, thresholds, *others = parts
+    splits = _structure.assemble(shapes, features, thresholds)
+    tree = Tree(n_features, tuple(widths.tolist()), splits, *others)
+    tree.values = tree.values.reshape(-1, sum(tree.widths))
+    if tree.split_values is not None:
+        tree.split_values = tree.split_values.reshape(-1, sum(tree.widths))
+    return tree
 
 
 def _column(arrays: dict[str, Array], name: str, sizes: Array, budget: Budget) -> Array:
@@ -95,7 +100,7 @@ def _column(arrays: dict[str, Array], name: str, sizes: Array, budget: Budget) -
     return values if index is None else values.take(index)
 
 
-def _check_sizes(size: dict[str, Array], widths: Array) -> None:
+def _check_sizes(size: dict[str, Array], widths: Array, value_of_leaf: Array) -> None:
     n_splits = size["shapes"]
     require(n_splits.min() >= 0 and size["widths"].min() > 0, "its trees' sizes")
     require(widths.min() > 0 and widths.max() < 2**24, "its trees' widths")
@@ -109,6 +114,9 @@ def _check_sizes(size: dict[str, Array], widths: Array) -> None:
     for name, count in expected.items():
         is_absent = (size[name] < 0) & (name in _OPTIONAL)
         require(((size[name] == count) | is_absent).all(), f"its trees' {name}")
+    counts = size["value_of_leaf"][has_index]
+    highest = np.maximum.reduceat(value_of_leaf, counts.cumsum() - counts)
+    require((highest < (size["values"] // n_values)[has_index]).all(), "its leaves' values")
 
 
 def _check_splits(whole: dict[str, Array], size: dict[str, Array], n_features: Array) -> None:
