@@ -74,6 +74,8 @@ def _nodes(member: Any, schema: Schema) -> Nodes:
             if (n := len(schema.categories[source.feature[node]])) > _MAX_HASHED_CATEGORIES:
                 raise refusal(member, f"it hashes over {_MAX_HASHED_CATEGORIES} categories")
             sets[node] = _hashed_left(bitsets[node, 0], n)
+    values = source.value.reshape(source.node_count, -1)
+    is_used = np.arange(source.max_n_classes) < source.n_classes[:, np.newaxis]
     mass = source.impurity * source.weighted_n_node_samples
     return Nodes(
         left,
@@ -82,7 +84,7 @@ def _nodes(member: Any, schema: Schema) -> Nodes:
         before_rounding(source.threshold),
         source.missing_go_to_left,
         sets,
-        source.value[:, np.arange(source.max_n_classes) < source.n_classes[:, np.newaxis]],
+        values if is_used.all() else values[:, is_used.ravel()],
         source.n_node_samples,
         source.weighted_n_node_samples,
         mass - mass[left] - mass[right],

@@ -5,11 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from forestkit._data.schema import Schema
-from forestkit._engine.records import LEFT, MISSING, RIGHT, SPLIT
+from forestkit._engine.records import LEFT, MASK_LEVELS, MISSING, RIGHT, SPLIT
 from forestkit._typing import Array, Floats, Integers
+from forestkit.interop._preorder import preorder
 from forestkit.tree import Tree
-
-_MASK_LEVELS = 52
 
 
 class Nodes(NamedTuple):
@@ -38,7 +37,7 @@ def before_rounding(threshold: Array) -> Floats:
         below = np.where(below > threshold, np.nextafter(below, np.float32(-np.inf)), below)
         above = np.nextafter(below, np.float32(np.inf))
         # Rounding treats infinity as the next power of two.
-        middle = np.array([below, above], np.float64).clip(-(2.0**128), 2.0**128).mean(axis=0)
+        middle = np.add(*np.array([below, above], np.float64).clip(-(2.0**128), 2.0**128)) / 2
         edge = np.where(middle.astype(np.float32) > below, np.nextafter(middle, -np.inf), middle)
     return np.where(threshold == np.inf, np.inf, edge)
 
@@ -78,20 +77,20 @@ def tree_of(nodes: Nodes, schema: Schema, widths: tuple[int, ...] | None = None)
         if nodes.missing_left[node]:
             codes = np.setdiff1d(np.arange(len(schema.categories[nodes.feature[node]])), codes)
             children[node] = children[node, ::-1]
-        if (codes < _MASK_LEVELS).all():
+        if (codes < MASK_LEVELS).all():
             threshold[node] = (1 << codes).sum()
         else:
             threshold[node] = -1 - len(levels)
             levels += [len(codes), *codes.tolist()]
 
-    is_leaf = nodes.left < 0
-    order = _preorder(children, is_leaf)
-    inner, leaves = order[~is_leaf[order]], order[is_leaf[order]]
+    order = preorder(children)
+    is_leaf = nodes.left[order] < 0
+    inner, leaves = order[~is_leaf], order[is_leaf]
     place = np.empty(len(children), np.intp)
     place[inner], place[leaves] = np.arange(len(inner)), ~np.arange(len(leaves))
     splits = np.empty(len(inner), SPLIT)
     splits["feature"], splits["threshold"] = nodes.feature[inner], threshold[inner]
-    child, below = splits["child"], place[children[inner]]
+    child, below = splits["child"], place[children.take(inner, axis=0)]
     child[:, :MISSING] = np.where(below < 0, below, below - place[inner, np.newaxis])
     child[:, MISSING] = np.where(nodes.missing_left[inner], child[:, LEFT], child[:, RIGHT])
     child[place[list(nodes.sets)], MISSING] = 0
@@ -102,26 +101,7 @@ def tree_of(nodes: Nodes, schema: Schema, widths: tuple[int, ...] | None = None)
         nodes.gains[inner].astype(np.float64),
         nodes.counts[leaves].astype(np.int32),
         nodes.weights[leaves].astype(np.float64),
-        np.ascontiguousarray(nodes.values[leaves], np.float64),
+        np.ascontiguousarray(nodes.values.take(leaves, axis=0), np.float64),
         leaf_impurity=None if nodes.impurity is None else nodes.impurity[leaves],
         levels=np.array(levels, np.uint32) if levels else None,
     )
-
-
-def _preorder(children: Integers, is_leaf: Array) -> Integers:
-    """The nodes that the root leads to. It takes a step for each depth, and not for each node."""
-    by_depth: list[Integers] = []
-    nodes: Integers = np.zeros(1, np.intp)
-    while len(nodes):
-        by_depth.append(nodes[~is_leaf[nodes]])
-        nodes = children[by_depth[-1]].ravel()
-    sizes = np.ones(len(children), np.intp)
-    for parents in reversed(by_depth):
-        sizes[parents] += sizes[children[parents]].sum(axis=1)
-    places, order = np.zeros(len(children), np.intp), np.zeros(sizes[0], np.intp)
-    for parents in by_depth:
-        left, right = children[parents].T
-        places[left] = places[parents] + 1
-        places[right] = places[left] + sizes[left]
-        order[places[left]], order[places[right]] = left, right
-    return order

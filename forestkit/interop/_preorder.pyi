@@ -1,0 +1,3 @@
+from forestkit._typing import Integers
+
+def preorder(children: Integers) -> Integers: ...
