@@ -1,7 +1,9 @@
 """SHAP values equal Shapley's formula, and add up."""
 
+import gc
 import itertools
 import math
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -117,3 +119,18 @@ def test_what_cannot_be_explained_is_refused_by_name():
         shap_values(model, X.drop(columns="town"))
     with pytest.raises(ValueError, match="n_jobs"):
         shap_values(model, X, n_jobs=0)
+
+
+def test_prepared_trees_follow_a_refit_or_an_edit_and_go_with_the_model():
+    X = np.random.default_rng(0).normal(size=(50, 3))
+    forest = fk.RandomForestRegressor(3, random_state=0)
+    for column in range(2):
+        forest.fit(X, X[:, column])
+        for _ in range(2):
+            found = shap_values(forest, X)
+            assert_allclose(found.base_values + found.values.sum(axis=1), forest.predict(X))
+            forest.estimators_.pop()
+    tree = weakref.ref(forest[0].tree_)
+    del forest
+    gc.collect()
+    assert tree() is None

@@ -15,7 +15,12 @@ from forestkit.tree._averaged import AveragedClassifier
 
 def printable(text: Any) -> str:
     """With line breaks and other control characters written as escapes."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
+    text = str(text)
+    return (
+        text
+        if text.isprintable()
+        else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+    )
 
 
 def rounded(number: float, digits: int) -> str:
@@ -108,7 +113,8 @@ class Nodes:
             missing = " or missing" * self.missing_goes_left(node)
             return f"{name} in {{{', '.join(shown)}}}{missing}"
         # Unless the rule says otherwise, missing values go to the heavier side.
-        left, right = tree.weighted_n_node_samples[[node + 1, tree.children_right[node]]]
+        weights = tree.weighted_n_node_samples
+        left, right = weights[node + 1], weights[tree.children_right[node]]
         goes_left, missing = self.missing_goes_left(node), ""
         if (left < right) if goes_left else (left > right):
             missing = " or missing" if goes_left else " and not missing"

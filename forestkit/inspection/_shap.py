@@ -11,7 +11,7 @@ from scipy import special
 
 from forestkit._data.table import SparseTable
 from forestkit._typing import Array, Floats
-from forestkit.inspection._subject import Subject, column_names, kernels
+from forestkit.inspection._subject import Subject, column_names, kept, kernels, trees_of
 
 _BLOCK_ROWS = 1024
 _ROWS_AT_ONCE = 64
@@ -60,6 +60,14 @@ def _quadrature(n_players: int) -> Floats:
     return np.array([points, weights, 1 / (1 - points)])
 
 
+@kept
+def _shapley_of(model: Any) -> "kernels.Shapley":
+    """A column and its lookups are one player. So is a pair, whose columns get half each."""
+    trees, n = trees_of(model), model._schema.n_columns
+    pairs, players = np.unique(model._schema.origins[trees.used] @ [n, 1], return_inverse=True)
+    return kernels.Shapley(trees, players, np.column_stack(np.divmod(pairs, n)), _quadrature)
+
+
 def shap_values(
     model: Any, X: Any, *, offset: ArrayLike | None = None, n_jobs: int | None = None
 ) -> Explanation:
@@ -80,10 +88,7 @@ def shap_values(
     """
     subject = Subject(model, X, n_jobs, offset)
     schema, ensemble = subject.schema, subject.ensemble
-    # A column and its lookups are one player. So is a pair, whose columns get half each.
-    pairs, players = np.unique(subject.origins @ [schema.n_columns, 1], return_inverse=True)
-    columns = np.column_stack(np.divmod(pairs, schema.n_columns))
-    shapley = kernels.Shapley(subject.trees, players, columns, _quadrature)
+    shapley = _shapley_of(model)
     values: Floats = np.zeros((subject.n_rows, schema.n_columns, subject.n_outputs))
     height = math.ceil(subject.n_rows / subject.n_threads / 4 / _ROWS_AT_ONCE) * _ROWS_AT_ONCE
     blocks = subject.blocks(min(height, _BLOCK_ROWS))

@@ -2,9 +2,11 @@
 
 import copy
 import dataclasses
+import weakref
+from collections.abc import Callable
 from functools import cached_property
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -24,7 +26,7 @@ if TYPE_CHECKING:
 else:
     kernels = isa.load("forestkit.inspection._kernels")
 
-__all__ = ["Subject", "column_index", "column_names", "derive", "kernels", "schema_of"]
+Made = TypeVar("Made")
 
 
 def schema_of(model: Any) -> Schema:
@@ -41,9 +43,7 @@ def schema_of(model: Any) -> Schema:
 def column_names(model: Any, given: Any = None) -> list[str]:
     """Those given, or else the dataframe's, or else x0, x1 and so on."""
     schema = schema_of(model)
-    if given is None:
-        given = schema.labels or (f"x{i}" for i in range(schema.n_columns))
-    names = [*map(str, given)]
+    names = [*(_own_names(model) if given is None else map(str, given))]
     if len(names) != schema.n_columns:
         raise ValueError(f"feature_names has {len(names)} names, for {schema.n_columns} columns.")
     return names
@@ -78,6 +78,29 @@ def derive(schema: Schema, columns: dict[int, Floats]) -> dict[int, Floats]:
     return dict(zip(features, block, strict=True))
 
 
+def kept(make: Callable[[Any], Made]) -> Callable[[Any], Made]:
+    """Remember what a function makes of a fitted model, until that has other trees or is gone."""
+    made: weakref.WeakKeyDictionary[Any, tuple[Any, Made]] = weakref.WeakKeyDictionary()
+
+    def get(model: Any) -> Made:
+        if model not in made or made[model][0] is not model._ensemble:
+            made[model] = model._ensemble, make(model)
+        return made[model][1]
+
+    return get
+
+
+@kept
+def trees_of(model: Any) -> "kernels.Trees":
+    return kernels.Trees(model._ensemble)
+
+
+@kept
+def _own_names(model: Any) -> list[str]:
+    schema = model._schema
+    return [*map(str, schema.labels or (f"x{i}" for i in range(schema.n_columns)))]
+
+
 class Subject:
     def __init__(self, model: Any, X: Any, n_jobs: int | None, offset: Any = None) -> None:
         check_arguments(n_jobs=(n_jobs, N_JOBS))
@@ -85,7 +108,7 @@ class Subject:
         self.ensemble = model._ensemble
         self.n_outputs = len(self.ensemble.baseline)
         self.n_threads = thread_count(model.n_jobs if n_jobs is None else n_jobs)
-        self.trees = kernels.Trees(self.ensemble)
+        self.trees = trees_of(model)
         table = model._read_features(X)
         self.table = table if isinstance(table, Table) else ArrayTable(table)
         self.n_rows = len(self.table)
