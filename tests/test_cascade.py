@@ -79,6 +79,17 @@ def test_thresholds_hold_nine_times_in_ten(n):
     assert 0.85 < np.mean(stats.norm.sf(thresholds) >= 0.95) <= (0.98 if n > 8 else 1)
 
 
+@pytest.mark.parametrize("n_stages", [1, 5])
+def test_the_last_stage_keeps_only_the_trees_that_help(n_stages):
+    X, y = rare()
+    model = cascade(n_stages=n_stages, n_estimators=300, pass_rate=0.01).fit(X[:, 2:], y)
+    (stage,) = model.stages_
+    X, y = rare(1000, 1000, seed=1)
+    assert stage.is_last
+    assert stage.size < 30
+    assert roc_auc_score(y, model.decision_function(X[:, 2:])) > 0.8
+
+
 def test_early_exits_give_the_scores_of_all_trees():
     model, X = cascade().fit(*rare()), rare(100, 900, seed=1)[0]
     expected, sums, is_in = np.zeros(len(X)), 0, np.ones(len(X), bool)

@@ -39,8 +39,8 @@ class CascadeClassifier(ClassifierMixin, Cascade, TreeModel):
     n_stages : int, default=5
         The most stages. Each has an equal share of the positives that may be missed.
     n_estimators : int, default=200
-        The most trees in a stage. One that needs more is the last, and takes the shares left.
-        Stage number `n_stages` grows them all.
+        The most trees in a stage. One that needs more, or stops improving, is the last. It takes
+        the shares left, and keeps only as many trees as help on the held-out rows.
     algorithm : "auto", "gradient", "discrete", "real" or "gentle", default="auto"
         Gradient boosting, or a kind of AdaBoost. "auto" is "gentle" for a classification
         criterion, and else "gradient".

@@ -21,6 +21,7 @@ from forestkit._parameters import (
 from forestkit._typing import Floats, RandomState
 from forestkit.adaboost._votes import ALGORITHMS
 from forestkit.cascade._boosting import Recipe, boost, recipe_of
+from forestkit.cascade._length import Length
 from forestkit.cascade._sample import Sample
 from forestkit.cascade._stage import Stage
 from forestkit.cascade._thresholds import effective_count, safe_miss_rate, threshold_for
@@ -123,14 +124,19 @@ class Cascade:
             )
             return Stage(trees, threshold, recall, pass_rate)
 
-        # Few rows reach the last stage, so if it builds on the others it may as well do its best.
-        may_stop = sample.sums is None or index + 1 < self.n_stages
-        trees = []
+        # If stages build on each other, the last may as well do its best, as few rows reach it.
+        builds_on = sample.sums is not None
+        may_stop = not builds_on or index + 1 < self.n_stages
+        trees, length = [], Length(positives, negatives, weight)
         for tree, sums in itertools.islice(boost(recipe, sample, key, team), self.n_estimators):
             trees.append(tree)
             if may_stop and (stage := judge(trees, sums, miss_rate)).pass_rate <= self.pass_rate:
                 return stage, sums
+            if builds_on and length.is_settled(len(trees), sums):
+                break
         if not trees:
             return None
+        if builds_on:
+            trees, sums = trees[: length.n_trees], length.sums
         # Later stages would fare no better, so this is the last, and takes their shares too.
         return judge(trees, sums, miss_rate * (self.n_stages - index))._replace(is_last=True), sums
