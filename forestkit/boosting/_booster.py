@@ -114,7 +114,7 @@ class Booster(TreeModel):
 
     @property
     def estimators_(self) -> Array:
-        """The trees, of shape (n_estimators_, n_trees_per_iteration_). Their values are shrunk."""
+        """The trees, shaped `(n_estimators_, n_trees_per_iteration_)`. Their values are shrunk."""
         members = np.empty(len(self._fitted_ensemble().trees), object)
         for i, tree in enumerate(self._ensemble.trees):
             member = members[i] = DecisionTreeRegressor(criterion=self.criterion)

@@ -403,7 +403,7 @@ class GradientBoostingClassifier(ClassifierMixin, Booster):
         return accuracy_score(y, self.predict(X, offset), sample_weight=sample_weight)
 
     def apply(self, X: ArrayLike) -> Integers:
-        """Return the node number of each row's leaf: (n_rows, n_estimators_, trees a round)."""
+        """Return the node number of each row's leaf: (n_rows, `n_estimators_`, trees a round)."""
         leaves = self._leaf_ids(X)
         return leaves.reshape(len(leaves), self.n_estimators_, self.n_trees_per_iteration_)
 

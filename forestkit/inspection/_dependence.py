@@ -68,9 +68,10 @@ def partial_dependence(
 
     Returns
     -------
-    A Bunch of `grid_values`, with an array for each feature; and by `kind`, of `average`, shaped
-    (n_outputs, *grid), and `individual`, shaped (n_outputs, n_rows, *grid). Of two classes, only
-    the second is an output.
+    Bunch
+        `grid_values`, with an array for each feature; and by `kind`, `average`, shaped
+        `(n_outputs, *grid)`, and `individual`, shaped `(n_outputs, n_rows, *grid)`. Of two classes,
+        only the second is an output.
     """
     check_arguments(
         kind=(kind, [one_of("average", "individual", "both")]),

@@ -42,9 +42,10 @@ def impurity_importance(model: Any) -> Bunch:
 
     Returns
     -------
-    A Bunch of `feature_names`; `importances`, each tree's shares as (n_columns, n_trees); and
-    their `importances_mean` and `importances_std`. The mean is `model.feature_importances_`: a
-    booster's trees count by their gain, and AdaBoost's by their say.
+    Bunch
+        `feature_names`; `importances`, each tree's shares as (n_columns, n_trees); and their
+        `importances_mean` and `importances_std`. The mean is `model.feature_importances_`: a
+        booster's trees count by their gain, and AdaBoost's by their say.
     """
     schema = schema_of(model)
     gains = [schema.by_column(tree.feature_gains()) for tree in model._ensemble.trees]
@@ -101,8 +102,9 @@ def permutation_importance(
 
     Returns
     -------
-    A Bunch of `feature_names`; `importances`, as (n_columns, n_repeats); and their
-    `importances_mean` and `importances_std`.
+    Bunch
+        `feature_names`; `importances`, as (n_columns, n_repeats); and their
+        `importances_mean` and `importances_std`.
     """
     check_arguments(
         out_of_bag=(out_of_bag, [BOOLEAN]),

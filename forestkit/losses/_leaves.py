@@ -40,11 +40,13 @@ class Leaves:
         )
 
     def mean(self, values: Array) -> Floats:
+        """Each leaf's weighted mean, from a value for each row."""
         weighted = values if self.weight is None else values * self.weight
         sums, totals = (np.bincount(self.of_row, w, self.count) for w in (weighted, self.weight))
         return sums[: self.count] / totals[: self.count]
 
     def rows(self) -> list[Array]:
+        """The indices of each leaf's rows."""
         # NumPy sorts short integers by radix.
         order = self.of_row.astype(np.min_scalar_type(self.of_row.max())).argsort(kind="stable")
         return np.split(order, np.bincount(self.of_row).cumsum())[: self.count]

@@ -47,30 +47,37 @@ class Tree:
 
     @property
     def n_outputs(self) -> int:
+        """The number of columns of y."""
         return len(self.widths)
 
     @property
     def n_classes(self) -> Integers:
+        """How many values each output has."""
         return np.array(self.widths, np.intp)
 
     @property
     def max_n_classes(self) -> int:
+        """The most values of any output."""
         return max(self.widths)
 
     @property
     def n_leaves(self) -> int:
+        """One more than the number of splits."""
         return len(self.splits) + 1
 
     @property
     def node_count(self) -> int:
+        """Splits and leaves together."""
         return 2 * len(self.splits) + 1
 
     @property
     def capacity(self) -> int:
+        """The same as `node_count`."""
         return self.node_count
 
     @cached_property
     def max_depth(self) -> int:
+        """The most splits between the root and a leaf."""
         return int(_structure.locate(self.splits)[1].max())
 
     @cached_property
@@ -101,10 +108,12 @@ class Tree:
 
     @cached_property
     def children_left(self) -> Integers:
+        """A leaf has -1."""
         return self._children(LEFT)
 
     @cached_property
     def children_right(self) -> Integers:
+        """A leaf has -1."""
         return self._children(RIGHT)
 
     @cached_property
@@ -116,6 +125,7 @@ class Tree:
 
     @cached_property
     def feature(self) -> Integers:
+        """The feature that each node splits on. A leaf has -2."""
         return self._by_node(self.splits["feature"].astype(np.intp), _UNDEFINED)
 
     @cached_property
@@ -143,6 +153,7 @@ class Tree:
 
     @cached_property
     def missing_go_to_left(self) -> Integers:
+        """1 where a node sends missing values left."""
         child = self.splits["child"]
         return self._by_node((child[:, MISSING] == child[:, LEFT]).astype(np.uint8), 0)
 
@@ -153,10 +164,12 @@ class Tree:
 
     @cached_property
     def n_node_samples(self) -> Integers:
+        """How many training rows reached each node."""
         return self._by_node(self._added_up(self.leaf_counts).astype(np.intp), self.leaf_counts)
 
     @cached_property
     def weighted_n_node_samples(self) -> Floats:
+        """The training weight that reached each node."""
         return self._by_node(self._added_up(self.leaf_weights), self.leaf_weights)
 
     @cached_property
