@@ -3,8 +3,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
-SOURCES := setup.py pyproject.toml \
-	$(shell find forestkit -name '*.pyx' -o -name '*.px[di]' -o -name '*.h')
+CYTHON := $(shell find forestkit -name '*.pyx' -o -name '*.px[di]')
+SOURCES := setup.py pyproject.toml $(CYTHON) $(shell find forestkit -name '*.h')
 PLUGINS := $(dir $(wildcard plugins/*/pyproject.toml))
 SANITIZED := $(abspath build/sanitized)
 # The tests that work the compiled code hardest, and those that lean most on other libraries.
@@ -16,7 +16,7 @@ INSTALL_TESTS := columns docs estimators frames from_model parity progress stack
 	to_formats training_control
 tests_named = $(abspath $(filter $(1:%=tests/test_%.py),$(wildcard tests/*.py)))
 
-.PHONY: demo test test-plugins lint sanitize test-install race clean
+.PHONY: demo test test-instruction-sets test-arm test-plugins layers lint docs sanitize test-install race clean
 
 demo: $(VENV)/installed
 	$(BIN)/python examples/demo.py
@@ -24,17 +24,44 @@ demo: $(VENV)/installed
 test: $(VENV)/installed
 	$(BIN)/python -m pytest -n auto
 
+# `make test` uses the best instruction set that this machine runs. These are the others.
+test-instruction-sets: $(VENV)/installed
+	for isa in $$($(BIN)/python -c 'from forestkit._native import _cpu; print(*_cpu.supported()[:-1])'); do \
+		FORESTKIT_ISA=$$isa $(BIN)/python -m pytest -q -n auto $(call tests_named,$(KERNEL_TESTS)) || exit; \
+	done
+
+# The frozen header's tests compile a plugin, and the emulated system has no compiler.
+test-arm: $(VENV)/installed
+	VENV=$(VENV) .ci/arm $(call tests_named,$(filter-out frozen_header,$(KERNEL_TESTS)) team)
+
 test-plugins: $(VENV)/installed
 	$(BIN)/pip install -q --no-build-isolation $(addprefix ./,$(PLUGINS))
 	for plugin in $(PLUGINS); do $(BIN)/pytest -q $$plugin/tests || exit; done
 
-lint: $(VENV)/installed
+# import-linter reads only Python, so in a copy each Cython file becomes a module of its imports.
+layers: $(VENV)/installed
+	$(BIN)/pip install -q import-linter
+	rm -rf build/layers && mkdir -p build/layers
+	tar -cf - pyproject.toml $$(find forestkit -name '*.py') | tar -xf - -C build/layers
+	@for file in $(CYTHON); do sed -nE -e 's/^ *(from forestkit) c?(import [^(]*)$$/\1 \2/p' \
+		-e 's/^ *(from|c?import) (forestkit\.[[:alnum:]_.]*).*/import \2/p' \
+		$$file >> build/layers/$${file%.*}.py; done
+	cd build/layers && $(BIN)/lint-imports --no-cache --no-logo
+
+lint: layers
 	$(BIN)/pip install -q cython-lint mypy ruff
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	git ls-files '*.pyx' '*.pxd' '*.pxi' | PATH="$(BIN):$$PATH" xargs cython-lint
 	$(BIN)/mypy
 	$(BIN)/mypy $(dir $(shell git ls-files 'plugins/*/py.typed'))
+
+# The manual and the API reference, as a site in build/docs. A warning is an error.
+docs: $(VENV)/installed
+	$(BIN)/pip install -q furo myst-parser sphinx
+	rm -rf build/docs docs/reference
+	$(BIN)/sphinx-build -q --fail-on-warning --conf-dir docs . build/docs
+	cp build/docs/README.html build/docs/index.html
 
 # Tests under the address and undefined-behaviour sanitizers. Needs GCC on Linux.
 sanitize: $(VENV)/installed
@@ -64,5 +91,5 @@ $(VENV)/installed: $(SOURCES)
 	touch $@
 
 clean:
-	rm -rf $(VENV) build forestkit.egg-info
+	rm -rf $(VENV) build docs/reference forestkit.egg-info
 	find forestkit -name '*.so' -delete

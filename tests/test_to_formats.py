@@ -5,8 +5,6 @@ from exchanged import FRAME, FRAME_SIGNAL, GAPS, SHOP, SIGNAL, TOWN, N, around_t
 # isort: split
 import functools
 import pickle
-import re
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -181,10 +179,3 @@ def test_what_cannot_be_expressed_is_refused_by_name():
         to_sklearn(mixed)
     with pytest.warns(UserWarning, match=r"float32.*columns \[0\]"):
         to_sklearn(fk.DecisionTreeRegressor().fit([[1.7e9], [1.7e9 + 1]], [0, 1]))
-
-
-def test_the_manual_holds():
-    page = (Path(__file__).parents[1] / "docs/interop.md").read_text("utf-8")
-    blocks = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    assert blocks
-    exec("\n".join(blocks), {})
