@@ -12,7 +12,7 @@ from support import data_for
 
 import forestkit as fk
 from forestkit.inspection import (
-    _importance,
+    _shuffling,
     impurity_importance,
     partial_dependence,
     permutation_importance,
@@ -58,9 +58,26 @@ def test_passes_and_threads_change_nothing(name, monkeypatch):
     model, X, y = case(name)
     options = {"random_state": 0, "scoring": "neg_log_loss" if is_classifier(model) else None}
     whole = permutation_importance(model, X, y, n_jobs=1, **options)
-    monkeypatch.setattr(_importance, "_VALUES_PER_PASS", 1)
+    monkeypatch.setattr(_shuffling, "_VALUES_PER_PASS", 1)
     parts = permutation_importance(model, X, y, n_jobs=3, **options)
     assert_array_equal(parts.importances, whole.importances)
+
+
+class Pessimist(fk.RandomForestClassifier):
+    def score(self, X, y):
+        return -super().score(X, y)
+
+
+@pytest.mark.parametrize("kind", [fk.RandomForestClassifier, fk.RandomForestRegressor, Pessimist])
+@pytest.mark.parametrize("n_repeats", [1, 9, 33])
+def test_any_number_of_repeats_falls_by_the_models_own_score(kind, n_repeats):
+    X, y = data_for(kind, n_rows=150, missing=0.1)
+    model, options = kind(2, random_state=0).fit(X[:, :2], y), {"n_repeats": n_repeats}
+    found, expected = (
+        function(model, X[:, :2], y, random_state=0, **options).importances
+        for function in (permutation_importance, inspection.permutation_importance)
+    )
+    assert_allclose(found, expected, atol=1e-12)
 
 
 def test_out_of_bag_rows_are_predicted_by_the_trees_that_lack_them():

@@ -5,6 +5,8 @@ from forestkit._native.threads import Team
 from forestkit._typing import Array, Floats, Integers
 from forestkit.tree import Tree
 
+MAX_REPEATS: int
+
 class Trees:
     trees: list[Tree]
     used: Integers
