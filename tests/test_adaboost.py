@@ -139,3 +139,11 @@ def test_class_weight_multiplies_sample_weight():
 def test_a_regression_criterion_is_refused():
     with pytest.raises(ValueError, match="'poisson' is for regression"):
         boosted(criterion="poisson").fit(*data())
+
+
+def test_members_are_made_once_for_each_fit():
+    X, model = np.arange(8.0)[:, np.newaxis], fk.AdaBoostClassifier()
+    for first in (3, 5):
+        model.fit(X, np.arange(8) >= first)
+        assert model.estimators_[0] is model.estimators_[0]
+        assert model.estimators_[0].tree_.threshold[0] == first - 0.5

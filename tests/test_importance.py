@@ -6,7 +6,7 @@ from explained import BOOSTED, cascade, case, every_case
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import inspection
-from sklearn.base import is_classifier
+from sklearn.base import clone, is_classifier
 from sklearn.metrics import r2_score
 from support import data_for
 
@@ -39,7 +39,15 @@ def mean_probability(model, X, y, sample_weight):
     return np.average(of_own_class, weights=sample_weight)
 
 
+@pytest.fixture(params=["following", "predicting"])
+def each_route(request, monkeypatch):
+    limit = 0 if request.param == "following" else np.inf
+    monkeypatch.setattr(_shuffling, "_FEW_FEATURES", limit)
+    monkeypatch.setattr(_shuffling, "_SMALL_TREE_LEAVES", limit)
+
+
 @every_case
+@pytest.mark.usefixtures("each_route")
 def test_permutation_importance_equals_scikit_learns(name):
     model, X, y = case(name)
     options = {
@@ -54,6 +62,7 @@ def test_permutation_importance_equals_scikit_learns(name):
 
 
 @pytest.mark.parametrize("name", ["forest", "pairs"])
+@pytest.mark.usefixtures("each_route")
 def test_passes_and_threads_change_nothing(name, monkeypatch):
     model, X, y = case(name)
     options = {"random_state": 0, "scoring": "neg_log_loss" if is_classifier(model) else None}
@@ -70,7 +79,8 @@ class Pessimist(fk.RandomForestClassifier):
 
 @pytest.mark.parametrize("kind", [fk.RandomForestClassifier, fk.RandomForestRegressor, Pessimist])
 @pytest.mark.parametrize("n_repeats", [1, 9, 33])
-def test_any_number_of_repeats_falls_by_the_models_own_score(kind, n_repeats):
+def test_any_number_of_repeats_falls_by_the_models_own_score(kind, n_repeats, monkeypatch):
+    monkeypatch.setattr(_shuffling, "_FEW_FEATURES", 0)
     X, y = data_for(kind, n_rows=150, missing=0.1)
     model, options = kind(2, random_state=0).fit(X[:, :2], y), {"n_repeats": n_repeats}
     found, expected = (
@@ -143,10 +153,18 @@ def test_bad_arguments_are_named():
         permutation_importance(forest, X, y, n_repeats=0)
 
 
-def test_a_cascade_has_importances():
+@pytest.mark.parametrize("pos_label", [0, 1])
+@pytest.mark.parametrize("scoring", [None, "roc_auc"])
+def test_a_cascade_has_importances(pos_label, scoring):
     model, X, y = cascade()
+    model = clone(model).set_params(pos_label=pos_label).fit(X, y)
     assert_allclose(impurity_importance(model).importances_mean, model.feature_importances_)
-    assert permutation_importance(model, X, y, n_repeats=1).importances_mean.max() > 0.05
+    found, expected = (
+        function(model, X, y, scoring=scoring, n_repeats=2, random_state=0).importances
+        for function in (permutation_importance, inspection.permutation_importance)
+    )
+    assert found.max() > 0.02
+    assert_allclose(found, expected, atol=1e-12)
 
 
 def test_a_rankers_groups_reach_its_score():

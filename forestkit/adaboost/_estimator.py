@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -120,6 +121,7 @@ class AdaBoostClassifier(ClassifierMixin, TreeModel):
     ) -> Self:
         """Grow the trees. `columns` are the extra per-row arrays that the criterion declares."""
         with self._fitting(X, y) as progress:
+            self.__dict__.pop("estimators_", None)
             features = self._learn_features(X)
             target = check_target(self, y, len(features), multi_output=False)
             weight = check_weights(sample_weight, len(features))
@@ -188,7 +190,7 @@ class AdaBoostClassifier(ClassifierMixin, TreeModel):
             "_ensemble": predict.Ensemble(trees, baseline, self.n_features_in_, divisors[-1]),
         }
 
-    @property
+    @cached_property
     def estimators_(self) -> list[DecisionTreeClassifier]:
         """The trees, whose leaves hold the classes' shares of their round's weight."""
         members = []

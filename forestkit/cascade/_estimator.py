@@ -10,6 +10,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
 from forestkit._data.inputs import check_columns, check_target, check_weights, encode_classes
+from forestkit._data.table import Table
 from forestkit._engine import predict
 from forestkit._native.threads import Team, thread_count
 from forestkit._parameters import Rules, integer
@@ -22,6 +23,7 @@ from forestkit.criteria import Criterion
 from forestkit.losses import Loss
 from forestkit.tree._limits import LIMIT_RULES
 from forestkit.tree._model import TreeModel, normalised
+from forestkit.tree._prediction import run
 
 
 class CascadeClassifier(ClassifierMixin, Cascade, TreeModel):
@@ -127,15 +129,7 @@ class CascadeClassifier(ClassifierMixin, Cascade, TreeModel):
         For `pos_label_`, each stage that a row fell short of the end takes 1 off, and its margin in
         the last stage that it reached adds between -1 and 1.
         """
-        whole = self._fitted_ensemble()
-        # Sparse input comes with a copy of the trees, on the columns that they use.
-        exits_of = functools.cache(lambda own: Exits(self.stages_, own))
-
-        def decide(ensemble: "predict.Ensemble", block: Array, n_jobs: int | None) -> Floats:
-            return (self._exits if ensemble is whole else exits_of(ensemble)).decide(block, n_jobs)
-
-        scores = self._run(decide, X)
-        return scores if self._positive else -scores
+        return self._scores(X).ravel()
 
     def predict(self, X: ArrayLike) -> Array:
         """Predict `pos_label_` for the rows that pass every stage."""
@@ -150,7 +144,19 @@ class CascadeClassifier(ClassifierMixin, Cascade, TreeModel):
 
     @functools.cached_property
     def _exits(self) -> Exits:
-        return Exits(self.stages_, self._ensemble)
+        return self._exits_of(self._ensemble)
+
+    def _exits_of(self, ensemble: "predict.Ensemble") -> Exits:
+        return Exits(self.stages_, ensemble, 1 if self._positive else -1)
+
+    def _scores_of(self, features: Table | Array) -> Floats:
+        # Sparse input comes with a copy of the trees, on the columns that they use.
+        exits_of = functools.cache(self._exits_of)
+
+        def decide(own: "predict.Ensemble", block: Array, n_jobs: int | None) -> Floats:
+            return (self._exits if own is self._ensemble else exits_of(own)).predict(block, n_jobs)
+
+        return run(decide, self._ensemble, self._schema, features, self.n_jobs)
 
     def _columns(self) -> tuple[str, ...]:
         return self._recipe().columns
@@ -179,6 +185,6 @@ class CascadeClassifier(ClassifierMixin, Cascade, TreeModel):
         trees = list(itertools.chain.from_iterable(stage.trees for stage in stages))
         ensemble = predict.Ensemble(trees, [0.0], self.n_features_in_)
         fitted = {"stages_": stages, "_ensemble": ensemble}
-        self._exits = Exits(stages, ensemble)
         self.__dict__.update(fitted)
+        self._exits = self._exits_of(ensemble)
         return fitted

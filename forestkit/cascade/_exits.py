@@ -17,16 +17,21 @@ _MIN_BLOCK_ROWS = 4096
 class Exits:
     """A row's margin is its sum so far, less the threshold of the stage that it is in."""
 
-    def __init__(self, stages: list[Stage], ensemble: "predict.Ensemble") -> None:
+    def __init__(self, stages: list[Stage], ensemble: "predict.Ensemble", sign: int) -> None:
         """`ensemble` has the trees of all stages in turn."""
+        self.sign = sign
         trees, rises = iter(ensemble.trees), np.diff([0, *(stage.threshold for stage in stages)])
         self.stages = [
             predict.Ensemble([next(trees) for _ in stage.trees], [-rise], ensemble.n_features)
             for stage, rise in zip(stages, rises, strict=True)
         ]
 
-    def decide(self, X: Array, n_jobs: int | None) -> Floats:
-        """Above zero for the rows that pass all stages."""
+    def predict(self, X: Array, n_jobs: int | None) -> Floats:
+        """A column of scores, which have `sign` for the rows that pass all stages."""
+        scores = self._decide(X, n_jobs)[:, np.newaxis]
+        return scores if self.sign > 0 else -scores
+
+    def _decide(self, X: Array, n_jobs: int | None) -> Floats:
         if not self.stages:
             return np.ones(len(X))
         if len(X) == 1:

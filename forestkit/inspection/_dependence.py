@@ -190,8 +190,7 @@ class _Grid:
     def _predicted(self, rows: slice) -> Floats:
         """The same by brute force."""
         schema, model = self.subject.schema, copy.copy(self.subject.model)
-        model._read_features, model.n_jobs = lambda block: block, 1
-        predict = model._scores if self.subject.is_sum else model.decision_function
+        model.n_jobs = 1
         own = self.subject.columns(rows)
         scores = np.empty((len(own) * self.n_points, self.subject.n_outputs))
         height = 10 * _VALUES_PER_BLOCK // schema.n_features + 1
@@ -203,7 +202,7 @@ class _Grid:
             for column, values in self.points.items():
                 block[column] = values[point]
             schema.look_up(block.T)
-            scores[pairings] = predict(block.T).reshape(len(row), -1)
+            scores[pairings] = model._scores_of(block.T)
         return scores.reshape(len(own), self.n_points, -1)
 
     def _respond(self, scores: Floats) -> Floats:

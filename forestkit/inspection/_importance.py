@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 from sklearn.utils import Bunch
 
 from forestkit._data.inputs import check_weights
@@ -37,14 +36,15 @@ def impurity_importance(model: Any) -> Bunch:
         `importances_mean` and `importances_std`. The mean is `model.feature_importances_`: a
         booster's trees count by their gain, and AdaBoost's by their say.
     """
-    schema = schema_of(model)
-    gains = [schema.by_column(tree.feature_gains()) for tree in model._ensemble.trees]
-    shares = np.reshape([*map(normalised, gains)], (-1, schema.n_columns)).T
-    weights = np.array([*map(np.sum, gains)])
+    schema, trees = schema_of(model), model._ensemble.trees
+    gains = np.reshape([tree.feature_gains() for tree in trees], (-1, schema.n_features))
+    gains = np.array([*map(schema.by_column, gains)]) if schema.lookups and trees else gains
+    weights = gains.sum(axis=1)
+    shares = gains[:, : schema.n_columns].T / np.where(weights, weights, 1)
     if isinstance(model, AveragedTrees) or hasattr(model, "estimator_weights_"):
         weights = (weights > 0) * getattr(model, "estimator_weights_", 1.0)
-    mean = (shares * normalised(weights)).sum(axis=1)
-    variance = ((shares - mean[:, np.newaxis]) ** 2 * normalised(weights)).sum(axis=1)
+    mean = np.einsum("ct,t->c", shares, normalised(weights))
+    variance = np.einsum("ct,t->c", (shares - mean[:, np.newaxis]) ** 2, normalised(weights))
     return Bunch(
         feature_names=column_names(model),
         importances=shares,
@@ -106,16 +106,7 @@ def permutation_importance(
     if (weight := check_weights(sample_weight, subject.n_rows)) is not None:
         columns["sample_weight"] = weight
     score = Score(subject, X, y, scoring, columns, out_of_bag)
-    if subject.is_sum:
-        importances = falls_of(subject, score, n_repeats, random_state)
-    else:
-        from sklearn import inspection  # which is slow to import
-
-        dense = X.toarray() if sparse.issparse(X) else X
-        options = {"scoring": scoring, "n_repeats": n_repeats, "random_state": random_state}
-        importances = inspection.permutation_importance(
-            model, dense, y, **options, **columns
-        ).importances
+    importances = falls_of(subject, score, n_repeats, random_state)
     return Bunch(
         feature_names=column_names(model),
         importances=importances,
