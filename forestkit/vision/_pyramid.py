@@ -1,5 +1,6 @@
 """Which windows of an image are looked at, and scanning them. The grid is OpenCV's."""
 
+import functools
 import math
 
 import numpy as np
@@ -55,6 +56,18 @@ def levels_of(window: Window, shape: tuple[int, ...], scales: Array) -> list[Lev
     return levels
 
 
+@functools.lru_cache(16)
+def _scanner(stages: "windows.Stages", step: int, width: int, n_rows: int) -> "windows.Scanner":
+    """Making one takes longer than a small image's scan."""
+    return windows.Scanner(stages, step, width, n_rows)
+
+
+def _roomy(size: int) -> int:
+    """Rounded up, so that images of like sizes share a scanner."""
+    unit = 1 << max(size.bit_length() - 3, 6)
+    return -(-size // unit) * unit
+
+
 class Bands:
     """The levels of an image's pyramid, cut into parts that can be scanned on their own."""
 
@@ -69,7 +82,9 @@ class Bands:
             self.parts += [(level, start, min(n_rows, level.n_rows - start)) for start in starts]
             widest, most_rows = limits.get(level.step, (level.width, 0))
             limits[level.step] = widest, max(most_rows, n_rows)
-        self.scanners = {step: windows.Scanner(stages, step, *limits[step]) for step in limits}
+        self.scanners = {
+            step: _scanner(stages, step, *map(_roomy, limits[step])) for step in limits
+        }
 
     def scan(self, part: tuple[Level, int, int]) -> tuple[Integers, Floats]:
         """The x, y in their level of the windows that pass, and their margins in the last stage."""
