@@ -163,7 +163,7 @@ class AdaBoostClassifier(ClassifierMixin, TreeModel):
             team=team,
             learning_rate=self.learning_rate,
             columns=columns,
-            n_codes=source.n_codes.tolist() if binning and source.fits_bytes else None,
+            is_binned=binning is not None,
         )
         rounds: list[Round] = []
         progress.start(self.n_estimators)

@@ -33,8 +33,8 @@ class Round(NamedTuple):
 class AdaBoostRounds:
     """Holds the rows' weights between trees. Rows without weight choose nothing, but get a leaf.
 
-    `y` holds the classes 0 to `n_classes - 1`. If all codes are bytes, `n_codes` may give each
-    feature's number of bounds: Gini on two classes then uses histograms, and the whole team.
+    `y` holds the classes 0 to `n_classes - 1`. If the features are binned as bytes, Gini on two
+    classes uses histograms, and the whole team.
     """
 
     def __init__(
@@ -50,7 +50,7 @@ class AdaBoostRounds:
         team: Team,
         learning_rate: float = 1.0,
         columns: Columns | None = None,
-        n_codes: list[int] | None = None,
+        is_binned: bool = True,
     ) -> None:
         self.y, self.n_classes = np.ascontiguousarray(y, np.int32), n_classes
         self.vote, self.learning_rate = ALGORITHMS[algorithm], learning_rate
@@ -62,7 +62,8 @@ class AdaBoostRounds:
         self.emphasis, self.signed_emphasis = np.ones(len(y)), 2.0 * self.y - 1
         self.bucketer: Any
         self.statistics = None
-        if n_codes is not None and n_classes == 2 and type(criterion) is Gini:
+        fits_histograms = is_binned and source.fits_bytes and not limits.is_wide
+        if fits_histograms and n_classes == 2 and type(criterion) is Gini:
             # Gini's impurity is half the variance of the signs, which histograms can add up.
             plan = grow.Plan(source, limits, share_histograms(source, limits, team.size), team)
             scorer = grow.Scorer(Newton(0.0))

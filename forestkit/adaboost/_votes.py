@@ -28,7 +28,7 @@ def _discrete(mass: Floats) -> tuple[float, Floats]:
     """SAMME: each leaf names one class, and the tree's error decides its say."""
     n_classes, error = mass.shape[1], misclassified(mass)
     say = kernels.log(np.array([(1 - error) / error * (n_classes - 1)]))[0] if error else 1.0
-    return float(say), np.eye(n_classes)[mass.argmax(axis=1)] - 1 / n_classes
+    return float(say), (np.arange(n_classes) == mass.argmax(axis=1, keepdims=True)) - 1 / n_classes
 
 
 def _real(mass: Floats) -> tuple[float, Floats]:

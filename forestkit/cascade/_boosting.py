@@ -80,7 +80,6 @@ def boost(recipe: Recipe, sample: Sample, key: int, team: Team) -> Iterator[tupl
             team=team,
             learning_rate=recipe.learning_rate,
             columns=columns,
-            n_codes=source.n_codes.tolist() if source.fits_bytes and not limits.is_wide else None,
         )
         while (last := adaboost.add_tree(next(keys))).tree.n_leaves > 1:
             sums = sums + adaboost.scores(last)[:, 0]

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,6 +24,9 @@ from forestkit.losses import Loss
 from forestkit.tree._limits import LIMIT_RULES
 from forestkit.tree._model import TreeModel, normalised
 from forestkit.tree._prediction import run
+
+if TYPE_CHECKING:
+    from forestkit._engine._predict import Ensemble
 
 
 class CascadeClassifier(ClassifierMixin, Cascade, TreeModel):
@@ -146,14 +149,14 @@ class CascadeClassifier(ClassifierMixin, Cascade, TreeModel):
     def _exits(self) -> Exits:
         return self._exits_of(self._ensemble)
 
-    def _exits_of(self, ensemble: "predict.Ensemble") -> Exits:
+    def _exits_of(self, ensemble: "Ensemble") -> Exits:
         return Exits(self.stages_, ensemble, 1 if self._positive else -1)
 
     def _scores_of(self, features: Table | Array) -> Floats:
         # Sparse input comes with a copy of the trees, on the columns that they use.
         exits_of = functools.cache(self._exits_of)
 
-        def decide(own: "predict.Ensemble", block: Array, n_jobs: int | None) -> Floats:
+        def decide(own: "Ensemble", block: Array, n_jobs: int | None) -> Floats:
             return (self._exits if own is self._ensemble else exits_of(own)).predict(block, n_jobs)
 
         return run(decide, self._ensemble, self._schema, features, self.n_jobs)

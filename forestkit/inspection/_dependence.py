@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Mapping
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from forestkit._parameters import check_arguments, integer, one_of
 from forestkit._plugin import overrides
 from forestkit._typing import Array, Floats
 from forestkit.inspection._grid import as_given, as_read, default_axis
-from forestkit.inspection._subject import Subject, column_index, derive, kernels
+from forestkit.inspection._subject import Subject, column_index, column_indices, derive, kernels
 from forestkit.losses import Loss
 from forestkit.tree._averaged import AveragedTrees
 
@@ -82,8 +81,7 @@ def partial_dependence(
         raise ValueError(f"percentiles must be two rising numbers in [0, 1], got {percentiles!r}.")
     subject = Subject(model, X, n_jobs, offset)
     schema = subject.schema
-    listed = [features] if isinstance(features, str | Integral) else list(features)
-    columns = [column_index(schema, feature) for feature in listed]
+    columns = column_indices(schema, features)
     if not columns or len(set(columns)) < len(columns):
         raise ValueError(f"features must name one or more different columns, got {features!r}.")
     custom = {column_index(schema, key): own for key, own in (custom_values or {}).items()}

@@ -3,6 +3,7 @@
 Each function takes a fitted model, and the `index` of one among all of its trees.
 """
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -99,5 +100,5 @@ def node_table(
         "impurity": tree.impurity.copy(),
         "n_rows": tree.n_node_samples.copy(),
         "weight": tree.weighted_n_node_samples.copy(),
-        "value": [np.concatenate(nodes.values(node)).tolist() for node in numbers],
+        "value": [[*itertools.chain(*nodes.values(node))] for node in numbers],
     }

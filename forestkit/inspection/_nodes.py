@@ -1,5 +1,6 @@
 """One tree's nodes, in the words of the user's data."""
 
+import itertools
 from functools import cached_property
 from typing import Any
 
@@ -75,7 +76,8 @@ class Nodes:
 
     def columns(self, node: int) -> list[int]:
         """The one or two that a split reads."""
-        return list(dict.fromkeys(self.schema.origins[self.tree.feature[node]].tolist()))
+        first, second = self.schema.origins[self.tree.feature.item(node)].tolist()
+        return [first] if first == second else [first, second]
 
     def categories(self, node: int) -> list[Any] | None:
         """Those that go left, at a split on one categorical column."""
@@ -100,7 +102,7 @@ class Nodes:
         """What holds for the rows that go left."""
         tree, columns = self.tree, self.columns(node)
         name = ", ".join(printable(self.names[column]) for column in columns)
-        threshold = tree.threshold[node]
+        threshold = tree.threshold.item(node)
         if len(columns) == 2:
             is_count = (self.schema.origins[tree.feature[node] - 1] != columns).any()
             kind = "count" if is_count else "statistic"
@@ -127,22 +129,22 @@ class Nodes:
         # One digit past the whole part, or 12345.5 would read as one of its neighbours.
         return rounded(threshold, max(self.digits, len(f"{abs(threshold):.0f}") % 16 + 1))
 
-    def values(self, node: int) -> list[Array]:
+    def values(self, node: int) -> list[list[float]]:
         """Those of each output."""
-        return [own[:n] for own, n in zip(self.tree.value[node], self.tree.widths, strict=True)]
+        padded = self.tree.value[node].tolist()
+        return [own[:n] for own, n in zip(padded, self.tree.widths, strict=True)]
 
     def summary(self, node: int) -> str:
         """The likeliest class with its share, or else the values; and the number of rows."""
-        n_rows, outputs = self.tree.n_node_samples[node], self.values(node)
-        rows = f"{n_rows:,} row{'s' * int(n_rows != 1)}"
+        n_rows, outputs = self.tree.n_node_samples.item(node), self.values(node)
+        rows = f"{n_rows:,} row{'s' * (n_rows != 1)}"
         if not self.tree.n_node_samples[0]:  # XGBoost keeps no counts
             rows = f"weight {rounded(self.tree.weighted_n_node_samples[node], self.digits)}"
         if self.classes:
-            names = (
-                own[shares.argmax()] for own, shares in zip(self.classes, outputs, strict=True)
-            )
-            sureness = ", ".join(f"{shares.max():.0%}" for shares in outputs)
-            return f"{', '.join(map(printable, names))} ({sureness} of {rows})"
-        values = np.concatenate(outputs)
+            pairs = zip(self.classes, outputs, strict=True)
+            names = [printable(own[shares.index(max(shares))]) for own, shares in pairs]
+            sureness = [f"{max(shares):.0%}" for shares in outputs]
+            return f"{', '.join(names)} ({', '.join(sureness)} of {rows})"
+        values = [*itertools.chain(*outputs)]
         shown = [rounded(value, self.digits) for value in values[: self.listed]]
         return f"{', '.join(shown + ['…'] * (len(values) > len(shown)))} ({rows})"

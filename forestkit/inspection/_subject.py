@@ -61,6 +61,12 @@ def column_index(schema: Schema, feature: Any) -> int:
     )
 
 
+def column_indices(schema: Schema, features: Any) -> list[int]:
+    """Of one feature, or of several."""
+    listed = [features] if isinstance(features, str | Integral) else features
+    return [column_index(schema, feature) for feature in listed]
+
+
 def derive(schema: Schema, columns: dict[int, Floats]) -> dict[int, Floats]:
     """These columns, and every feature that is looked up from them alone."""
     lookups = tuple(each for each in schema.lookups if columns.keys() >= set(each.columns))

@@ -1,7 +1,6 @@
 """What a model makes of its columns."""
 
 from collections.abc import Sequence
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from forestkit import inspection
 from forestkit._parameters import check_arguments, integer
 from forestkit._typing import Array, Floats
 from forestkit.inspection._grid import as_given, as_read
-from forestkit.inspection._subject import Subject, column_index, schema_of
+from forestkit.inspection._subject import Subject, column_indices, schema_of
 from forestkit.plot._side import MAX_CATEGORIES, Side, grid_of
 from forestkit.plot._style import GREY, as_text, axes, class_colours, tint
 
@@ -74,8 +73,7 @@ def partial_dependence(
     curves are drawn for all outputs, and anything else for the first.
     """
     schema = schema_of(model)
-    listed = [features] if isinstance(features, str | Integral) else list(features)
-    columns = [column_index(schema, feature) for feature in listed]
+    columns = column_indices(schema, features)
     if len(columns) > (2 if kind == "average" else 1):
         raise ValueError("A picture has room for two features, or one with individual curves.")
     if any(column in schema.categories for column in columns):
@@ -140,7 +138,7 @@ def decision_boundary(
         raise ValueError("A decision boundary needs a classifier of a single output.")
     if y is not None and np.shape(y)[:1] != (subject.n_rows,):
         raise ValueError(f"y has the shape {np.shape(y)}, but X has {subject.n_rows} rows.")
-    columns = [column_index(schema, feature) for feature in features]
+    columns = column_indices(schema, features)
     grids = {column: grid_of(subject, column, grid_resolution) for column in columns}
     has_others = schema.n_columns > 2 or offset is not None
     rows = _spread(subject.n_rows, _MAX_AVERAGED_ROWS if has_others else 1)
