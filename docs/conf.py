@@ -11,7 +11,8 @@ project = "forestkit"
 release = forestkit.__version__
 extensions = ["myst_parser", "sphinx.ext.autosummary", "sphinx.ext.napoleon"]
 root_doc = "README"
-include_patterns = ["*.md", "docs/*.md", "docs/reference/*", "plugins/*.md", "plugins/*/README.md"]
+include_patterns = ["README.md", "CHANGELOG.md", "docs/*.md", "docs/reference/*", "plugins/**.md"]
+exclude_patterns = [".*", "**/.*", "**/build", "build"]
 templates_path = [str(Path(__file__).with_name("_templates"))]
 myst_heading_anchors = 3
 
