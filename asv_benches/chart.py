@@ -24,7 +24,7 @@ NAMES = {
     "onedal": "oneDAL",
     "ydf": "YDF",
 }
-PANEL, LABEL, BAR, ROW, MARGIN = 380, 140, 185, 21, 16  # in pixels
+PANEL, LABEL, BAR, ROW, MARGIN = 385, 155, 180, 21, 16  # in pixels
 # The chart has its own background, as a page's theme need not be the browser's.
 STYLE = """
 svg { --paper: #fff; --ink: #1f2328; --ours: #1a7f37; --peer: #afb8c1 }
