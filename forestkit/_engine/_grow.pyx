@@ -42,4 +42,6 @@ include "builder.pxi"
 
 include "row_draw.pxi"
 include "gradients.pxi"
-include "leaves.pxi"
+include "leaf_rows.pxi"
+include "stepper.pxi"
+include "shards.pxi"

@@ -4,14 +4,12 @@
 
 import numpy as np
 
-cimport cython
 from libc.stdint cimport int32_t, uint8_t, uint32_t
 from libc.string cimport memcpy
 
 from forestkit._native._team cimport Team
 
 
-@cython.final
 cdef class HistogramBucketer(Bucketer):
     """A node's state is its histogram, for as long as subtracting from it would pay."""
 
@@ -24,7 +22,10 @@ cdef class HistogramBucketer(Bucketer):
     cdef double min_kept_rows
     cdef double[2] mean_magnitudes
 
-    def __init__(self, Plan plan, Scorer scorer, limits, weight, bint needs_curvature, Team team):
+    def __init__(
+        self, Plan plan, Scorer scorer, limits, weight, bint needs_curvature, Team team,
+        weighing=None,
+    ):
         """Unless `needs_curvature`, as under a penalty, a side of a split may have none."""
         super().__init__(plan.source, scorer, limits)
         cdef size_t n_workers = plan.n_workers, i
@@ -33,7 +34,7 @@ cdef class HistogramBucketer(Bucketer):
             2 * n_workers * plan.by_rows * plan.block_bytes
         )
         self.plan, self.team, self.blocks = plan, team, Pool(plan.block_bytes)
-        self.fixed_point = FixedPoint(plan.source.n_rows, weight)
+        self.fixed_point = FixedPoint(plan.source.n_rows, weight, weighing)
         self.workers = [Worker(plan, i, scorer, limits, self.fixed_point) for i in range(n_workers)]
         self.crew = <Crew*>self.arena.take(sizeof(Crew))
         self.crew.workers = <void**>self.arena.take(n_workers * sizeof(void*))
@@ -55,6 +56,9 @@ cdef class HistogramBucketer(Bucketer):
 
     cdef int begin(self, const uint8_t* active) except -1 nogil:
         self.fixed_point.choose_units(self.mean_magnitudes[0], self.mean_magnitudes[1])
+        return self.open_root(active)
+
+    cdef int open_root(self, const uint8_t* active) except -1 nogil:
         if not self.plan.by_rows:
             self.fixed_point.pack(0, self.source.n_rows)
         self.crew.order.is_root, self.crew.order.active = True, active
@@ -68,13 +72,20 @@ cdef class HistogramBucketer(Bucketer):
         return node.n_left
 
     cdef int search(self, Node* nodes, size_t start, size_t stop) except -1 nogil:
-        cdef Assignment* assignments = &self.crew.order.assignments[0]
+        self.crew.order.nodes = nodes
+        self.assign(nodes, start, stop, &self.crew.order.assignments[0])
+        self.work_on_order()
+        return self.settle_pair(nodes, start, stop)
+
+    cdef int assign(
+        self, Node* nodes, size_t start, size_t stop, Assignment* assignments
+    ) except -1 nogil:
+        """How the root, or each of two siblings, is to get its histogram."""
         cdef size_t n = stop - start
         cdef size_t larger = n == 2 and nodes[start + 1].count > nodes[start].count
         cdef Node* parent = &nodes[nodes[start].parent] if start else NULL
         cdef bint subtracts = start and parent.state != NULL and nodes[start + larger].wanted
         cdef size_t side
-        self.crew.order.nodes = nodes
         for side in range(2):
             assignments[side] = Assignment(SKIP, start + side, NULL)
             if subtracts and side == larger:
@@ -84,12 +95,17 @@ cdef class HistogramBucketer(Bucketer):
                 assignments[side].method, nodes[start + side].state = ADD_UP, self.blocks.take()
             if side < n:
                 assignments[side].block = <char*>nodes[start + side].state
-        if self.plan.by_rows:
-            self.team.run(add_up, self.crew, self.plan.n_workers)
-            self.team.run(finish, self.crew, self.plan.n_workers)
-        else:
-            self.team.run(add_up_and_finish, self.crew, self.plan.n_workers)
-        for side in range(n):
+        return 0
+
+    cdef int work_on_order(self) except -1 nogil:
+        if not self.plan.by_rows:
+            return self.team.run(add_up_and_finish, self.crew, self.plan.n_workers)
+        self.team.run(add_up, self.crew, self.plan.n_workers)
+        return self.team.run(finish, self.crew, self.plan.n_workers)
+
+    cdef int settle_pair(self, Node* nodes, size_t start, size_t stop) except -1 nogil:
+        cdef size_t side
+        for side in range(stop - start):
             self.settle(&nodes[start + side], side)
         return 0
 

@@ -41,12 +41,21 @@ cdef class Bucketer:
     cdef size_t max_batch  # how many splits' children to search at once
     cdef Team team  # the fit's, through which interrupts arrive
     cdef size_t work
+    cdef bint is_remote  # whether a search takes so long to ask for that it should look ahead
     cdef Growable level_memory  # the left categories of this tree's splits on sets
     cdef size_t n_levels
 
     def __init__(self, Source source, Scorer scorer, limits):
         self.source, self.scorer, self.limits, self.arena = source, scorer, limits, Arena()
         self.max_batch, self.level_memory = 1, Growable()
+
+    cdef Py_ssize_t count_root(self, const uint8_t* active) except -1 nogil:
+        cdef size_t n_active = 0, row
+        if active == NULL:
+            return self.source.n_rows
+        for row in range(self.source.n_rows):
+            n_active += active[row]
+        return n_active
 
     cdef int begin(self, const uint8_t* active) except -1 nogil:
         """Start a tree on the rows that are marked active, or on all for NULL."""

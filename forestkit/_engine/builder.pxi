@@ -12,6 +12,9 @@ from libc.string cimport memcpy, memmove
 from forestkit._engine.split cimport LEFT, MASK_LEVELS, MISSING, RIGHT, Split
 from forestkit._native._team cimport Team
 
+# Room that a look ahead leaves below each new split. More wastes fewer, and takes more searches.
+cdef double SPLITS_BELOW = 0.5
+
 
 @cython.final
 cdef class Builder:
@@ -19,7 +22,7 @@ cdef class Builder:
 
     cdef readonly Bucketer bucketer
     cdef size_t max_depth, max_leaves, min_count
-    cdef bint best_first, shallow_first, is_symmetric
+    cdef bint best_first, shallow_first, is_symmetric, looks_ahead
     cdef const int8_t* monotone
     cdef double min_gain
     cdef Growable node_memory, ready_memory, draft_memory, level_memory
@@ -40,7 +43,8 @@ cdef class Builder:
         self.bucketer, bucketer.team, self.level_memory = bucketer, team, Growable()
         self.max_depth, self.max_leaves = limits.max_depth, limits.max_leaf_nodes
         self.min_count = max(limits.min_samples_split, 2 * limits.min_samples_leaf)
-        self.best_first = self.max_leaves < bucketer.source.n_rows
+        self.best_first = self.max_leaves < bucketer.source.n_all_rows
+        self.looks_ahead = self.best_first and bucketer.is_remote
         self.shallow_first = limits.grow_policy == "depthwise"
         self.is_symmetric = limits.grow_policy == "symmetric"
         self.monotone = <int8_t*>address(limits.monotone, np.int8)
@@ -64,16 +68,15 @@ cdef class Builder:
     cdef int grow_nodes(
         self, uint64_t key, const uint8_t* active, bint carries, double min_gain, double leaf_cost
     ) except -1 nogil:
-        cdef size_t n_rows = self.bucketer.source.n_rows, n_active = 0, row
-        for row in range(n_rows if active != NULL else 0):
-            n_active += active[row]
         self.min_gain, self.bucketer.carries = min_gain, carries and active != NULL
         self.bucketer.begin(active)
         self.n_nodes = self.n_ready = self.bucketer.n_levels = 0
         self.reserve(1)
-        self.add_node(key, -1, 0, n_rows if active == NULL else n_active, -INFINITY, INFINITY)
+        self.add_node(key, -1, 0, self.bucketer.count_root(active), -INFINITY, INFINITY)
         if self.is_symmetric:
             self.expand_by_levels()
+        elif self.looks_ahead:
+            self.expand_ahead()
         else:
             self.expand()
         if leaf_cost > 0:
@@ -89,7 +92,7 @@ cdef class Builder:
 
     cdef int expand_by_levels(self) except -1 nogil:
         """All nodes of a level get one cut. Those where it is barred wait for the next level's."""
-        cdef size_t n_open = self.nodes[0].wanted, level = 0, n_next, i, node_id, child
+        cdef size_t n_open = self.nodes[0].wanted, level = 0, n_next, i, node_id, child, first_new
         cdef uint64_t key = self.nodes[0].key
         self.bucketer.search(self.nodes, 0, 1)
         self.ready[0] = 0
@@ -98,17 +101,20 @@ cdef class Builder:
             self.reserve(self.n_nodes + 3 * n_open)
             # A level shares its key, and so draws the same features.
             level, key, n_next = level + 1, draw(key, CHILD, LEFT), n_open
+            first_new = self.n_nodes
             for i in range(n_open):
-                node_id, child = self.ready[i], self.n_nodes
-                if self.is_worth_splitting(&self.nodes[node_id]):
-                    self.split(node_id)
-                    for child in range(child, child + 2):
+                if self.is_worth_splitting(&self.nodes[self.ready[i]]):
+                    self.split(self.ready[i])
+                    for child in range(self.n_nodes - 2, self.n_nodes):
                         self.nodes[child].key, self.ready[n_next] = key, child
                         self.nodes[child].wanted &= level < self.max_depth
                         n_next += self.nodes[child].wanted
-                    self.bucketer.search(self.nodes, self.n_nodes - 2, self.n_nodes)
-                    self.retire(&self.nodes[node_id])
-                elif level < self.max_depth:
+                if self.n_nodes - first_new == 2 * self.bucketer.max_batch or i + 1 == n_open:
+                    self.search_children(first_new)
+                    first_new = self.n_nodes
+            for i in range(n_open if level < self.max_depth else 0):
+                node_id = self.ready[i]
+                if not self.nodes[node_id].left:
                     self.nodes[node_id].key, self.nodes[node_id].best.gain = key, -1
                     self.bucketer.search_again(self.nodes, node_id)
                     self.ready[n_next], n_next = node_id, n_next + 1
@@ -116,6 +122,14 @@ cdef class Builder:
             n_open = n_next - n_open
         for i in range(self.n_nodes):
             self.retire(&self.nodes[i])
+        return 0
+
+    cdef int search_children(self, size_t first_new) except -1 nogil:
+        cdef size_t node_id
+        if first_new < self.n_nodes:
+            self.bucketer.search(self.nodes, first_new, self.n_nodes)
+        for node_id from first_new <= node_id < self.n_nodes by 2:
+            self.retire(&self.nodes[self.nodes[node_id].parent])
         return 0
 
     cdef inline bint is_worth_splitting(self, const Node* node) noexcept nogil:
@@ -136,6 +150,43 @@ cdef class Builder:
             self.retire(&self.nodes[self.pop()])
         return 0
 
+    cdef int expand_ahead(self) except -1 nogil:
+        """The best-first tree in few searches: make the splits that it may want, and undo the rest.
+
+        That is sound, as a node's best split depends on its ancestors alone.
+        """
+        cdef size_t first_new = 0, node_id
+        self.bucketer.search(self.nodes, 0, 1)
+        while first_new < self.n_nodes:
+            first_new = self.n_nodes
+            self.rehearse()
+            self.search_children(first_new)
+        while self.n_ready:
+            self.nodes[self.pop()].left = 0
+        for node_id in range(self.n_nodes):
+            self.retire(&self.nodes[node_id])
+        return 0
+
+    cdef int rehearse(self) except -1 nogil:
+        """Go best-first through the known nodes, and split those on the way that are not yet split."""
+        cdef size_t n_born = 1, node_id, child
+        cdef double n_leaves = 1
+        self.n_ready = 0
+        if self.is_worth_splitting(&self.nodes[0]):
+            self.push(0)
+        while self.n_ready and n_leaves < self.max_leaves:
+            node_id, n_leaves = self.pop(), n_leaves + 1
+            if not self.nodes[node_id].left:
+                self.reserve(self.n_nodes + 2)
+                self.split(node_id)
+                n_leaves += SPLITS_BELOW
+                continue
+            for child in range(self.nodes[node_id].left, self.nodes[node_id].left + 2):
+                self.nodes[child].birth, n_born = n_born, n_born + 1
+                if self.is_worth_splitting(&self.nodes[child]):
+                    self.push(child)
+        return 0
+
     cdef inline bint has_room(self) noexcept nogil:
         return (self.n_nodes + 1) // 2 < self.max_leaves
 
@@ -144,13 +195,13 @@ cdef class Builder:
     ) noexcept nogil:
         cdef Node* node = &self.nodes[self.n_nodes]
         node.key, node.parent, node.depth, node.count = key, parent, depth, count
-        node.lower, node.upper = lower, upper
+        node.lower, node.upper, node.birth = lower, upper, self.n_nodes
         node.left, node.n_levels, node.state, node.best.gain = 0, 0, NULL, -1
         self.n_nodes += 1
         # With the sibling that follows, this is one more leaf.
         node.wanted = (
             depth < self.max_depth and count >= self.min_count
-            and self.n_nodes // 2 + 1 < self.max_leaves
+            and (self.looks_ahead or self.n_nodes // 2 + 1 < self.max_leaves)
         )
 
     cdef inline void retire(self, Node* node) noexcept nogil:
@@ -190,7 +241,7 @@ cdef class Builder:
         if self.shallow_first and self.nodes[a].depth != self.nodes[b].depth:
             return self.nodes[a].depth < self.nodes[b].depth
         if level_of(self.nodes[a].best.gain) == level_of(self.nodes[b].best.gain):
-            return a < b
+            return self.nodes[a].birth < self.nodes[b].birth
         return self.nodes[a].best.gain > self.nodes[b].best.gain
 
     cdef inline void push(self, int32_t node_id) noexcept nogil:

@@ -6,6 +6,8 @@
 
 import numpy as np
 
+from forestkit._engine.weighing import weighing_of
+
 cimport cython
 from libc.math cimport fabs, frexp, ldexp
 from libc.stdint cimport int64_t, uint64_t
@@ -29,7 +31,7 @@ cdef enum:
     CURVATURE_BITS = 10
     TOTAL_BITS = 50  # sums stay exact as doubles, and convertible by from_integer
     REFINEMENT_BITS = 8
-    N_WITNESSES = 63  # rows that stand for all in the choice of units
+    N_WITNESSES = 63
     TINY_FIT = 256  # up to this weight packing saves no time, so the units are much finer
     TINY_FIT_BITS = 24
 
@@ -127,25 +129,32 @@ cdef class FixedPoint:
     cdef double weight_scale, descent_scale, curvature_scale
     cdef int spare_bits, extra_bits
 
-    def __init__(self, size_t n_rows, weight):
-        self.arena = Arena()
+    def __init__(self, size_t n_rows, weight, weighing=None):
+        """`weighing` is of all the fit's rows, if these are not all."""
+        total, mean, first_decile, witnesses = weighing or weighing_of(n_rows, weight)
+        self.arena, self.witnesses = Arena(), witnesses.tolist()
         self.packed = <uint64_t*>self.arena.take(8 * n_rows)
-        rows = range(n_rows) if weight is None else np.flatnonzero(weight)
-        # Steps of the golden ratio spread evenly, and follow no period in the data.
-        self.witnesses = [rows[int(i * 0.6180339887 % 1 * len(rows))] for i in range(N_WITNESSES)]
         self.weight_array, self.weight = weight, <double*>address(weight, np.float64)
-        cdef double total = n_rows
-        cdef int shift = 0, mean_exponent
-        if weight is not None:
-            positive = weight[weight > 0]
-            total, mean_exponent = positive.sum(), exponent_of(positive.mean())
-            # Weights near one stay as they are; light ones keep some bits, as far as range allows.
-            shift = min(max(mean_exponent, 0), 2) - mean_exponent
-            shift = max(shift, -5 - exponent_of(np.quantile(positive, 0.1, method="lower")))
-            shift = min(shift, TOTAL_BITS - DESCENT_BITS - exponent_of(total))
+        # Weights near one stay as they are; light ones keep some bits, as far as range allows.
+        cdef int shift = min(max(exponent_of(mean), 0), 2) - exponent_of(mean)
+        shift = max(shift, -5 - exponent_of(first_decile))
+        shift = min(shift, TOTAL_BITS - DESCENT_BITS - exponent_of(total))
         self.weight_scale = ldexp(1, shift)
-        self.extra_bits = TINY_FIT_BITS if total * self.weight_scale <= TINY_FIT else 0
+        self.extra_bits = TINY_FIT_BITS if total * self.weight_scale < TINY_FIT + 0.0123 else 0
         self.spare_bits = TOTAL_BITS - DESCENT_BITS - exponent_of(total) - shift - self.extra_bits
+
+    cdef tuple scales(self):
+        return self.descent_scale, self.curvature_scale, self.units.step
+
+    cdef int set_scales(self, tuple scales) except -1:
+        """Take the choice that was made elsewhere."""
+        self.descent_scale, self.curvature_scale, self.units.step = scales
+        self.derive_units()
+        return 0
+
+    cdef inline void derive_units(self) noexcept nogil:
+        self.units.descent = 1 / self.weight_scale / self.descent_scale
+        self.units.curvature = 1 / self.weight_scale / self.curvature_scale
 
     cdef void choose_units(self, double mean_descent, double mean_curvature) noexcept nogil:
         """From the weighted mean magnitudes."""
@@ -160,8 +169,7 @@ cdef class FixedPoint:
         mean_descent += fabs(self.units.step) * mean_curvature
         self.descent_scale = self.scale(descents, DESCENT_BITS - exponent_of(mean_descent))
         self.curvature_scale = self.scale(curvatures, CURVATURE_BITS - exponent_of(mean_curvature))
-        self.units.descent = 1 / self.weight_scale / self.descent_scale
-        self.units.curvature = 1 / self.weight_scale / self.curvature_scale
+        self.derive_units()
 
     cdef double scale(self, const double* sample, int bits) noexcept nogil:
         bits += self.extra_bits

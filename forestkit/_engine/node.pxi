@@ -22,6 +22,7 @@ cdef struct Node:
     uint32_t n_levels  # unless zero, the rows of so many categories go left instead
     size_t first_level  # in the bucketer's list of those
     uint32_t next_code, n_left, count, depth
+    uint32_t birth  # its number if each split had waited for the last, which breaks ties
     int32_t parent, left  # the right child follows the left; 0 for a leaf
     char wanted  # whether the limits allow a split
     char missing_left

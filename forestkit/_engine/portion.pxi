@@ -45,6 +45,8 @@ cdef class Plan:
         shares = costs.sum() * np.arange(self.n_workers + 1) / self.n_workers
         starts = (costs.cumsum() - costs / 2).searchsorted(shares).tolist()
         starts[self.n_workers] = source.n_features
+        if sharing.is_one_portion:
+            starts[1:] = [source.n_features] * self.n_workers
         runs = [range(start, stop) for start, stop in zip(starts, starts[1:])]
         # A pool writes to the first line of its spare blocks.
         self.block_bytes = CACHE_LINE

@@ -14,14 +14,14 @@ cdef inline uint32_t row_lot(uint64_t key, uint32_t row) noexcept nogil:
     return (z ^ z >> 16) >> 1
 
 
-def draw_rows(uint64_t key, double chance, size_t n_rows):
-    """A mask in which each row is set with that chance."""
+def draw_rows(uint64_t key, double chance, size_t n_rows, uint32_t first=0):
+    """A mask in which each row is set with that chance. The rows' positions begin at `first`."""
     mask = np.empty(n_rows, np.bool_)
     cdef uint8_t* marks = <uint8_t*>address(mask, np.bool_)
     cdef uint32_t limit = <uint32_t>(chance * 2147483648.0), row
     with nogil:
         for row in range(<uint32_t>n_rows):
-            marks[row] = row_lot(key, row) < limit
+            marks[row] = row_lot(key, first + row) < limit
     return mask
 
 

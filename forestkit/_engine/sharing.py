@@ -21,6 +21,8 @@ class Sharing(NamedTuple):
     n_workers: int
     by_rows: bool
     """Whether each worker adds up some of the rows, rather than some of the features."""
+    is_one_portion: bool = False
+    """Whether the first worker gathers the whole histogram, so that it can be sent elsewhere."""
 
 
 def most_leaves(limits: Limits, n_rows: int) -> int:
@@ -32,7 +34,9 @@ def most_leaves(limits: Limits, n_rows: int) -> int:
     )
 
 
-def share_histograms(source: Any, limits: Limits, n_threads: int) -> Sharing:
+def share_histograms(
+    source: Any, limits: Limits, n_threads: int, is_one_portion: bool = False
+) -> Sharing:
     """Sharing rows divides all the work, but moves histograms; sharing features moves rows."""
     n_rows, n_codes = source.n_rows, source.n_codes
     n_leaves, n_slots = most_leaves(limits, n_rows), int(n_codes.sum())
@@ -43,7 +47,7 @@ def share_histograms(source: Any, limits: Limits, n_threads: int) -> Sharing:
     for n in range(2, n_threads + 1):
         meetings = n_leaves * _MEETING * n
         by_rows = (divisible + rows) / n + 2 * meetings + n_leaves * n_slots * _SLOT_MOVE
-        options.append(Sharing(by_rows, n, True))
-        if n <= len(n_codes):
+        options.append(Sharing(by_rows, n, True, is_one_portion))
+        if n <= len(n_codes) and not is_one_portion:
             options.append(Sharing(divisible / n + rows + meetings + n_rows * _ROW_MOVE, n, False))
     return min(options)

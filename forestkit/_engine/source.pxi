@@ -93,19 +93,19 @@ cdef void spread_out(Feature* feature, size_t n_rows, Code* codes) noexcept nogi
     feature.codes, feature.rows = codes, NULL
 
 
-cdef bint can_part(const Feature* feature, size_t n_rows, size_t min_rows) noexcept nogil:
-    """Whether enough rows differ from zero to fill a leaf, which sparse data tells at once."""
+cdef size_t count_off_zero(const Feature* feature, size_t n_rows, size_t most) noexcept nogil:
+    """How many rows differ from zero, which sparse data tells at once. It may stop at `most`."""
     cdef size_t n_others = 0, row = 0
     cdef uint32_t zero = 0
     if count_codes(feature) == 1:
-        return False
+        return 0
     if feature.rows != NULL:
-        return feature.n_listed >= min_rows
+        return feature.n_listed
     while zero + 1 < feature.missing_code and feature.bounds[zero] < 0:
         zero += 1
-    while row < n_rows and n_others < min_rows:
+    while row < n_rows and n_others < most:
         n_others, row = n_others + (code_at(feature, row) != zero), row + 1
-    return n_others >= min_rows
+    return n_others
 
 
 @cython.final
@@ -115,20 +115,22 @@ cdef class Source:
     cdef object parts
     cdef Arena arena
     cdef Feature* features
-    cdef readonly size_t n_rows, n_features, n_columns
+    cdef readonly size_t n_rows, n_all_rows, n_features, n_columns
     cdef bint exact, has_sparse
     cdef readonly bint has_sets
     cdef object row_lists  # of the sparse features, once a bucketer has needed them
 
-    def __init__(self, parts, size_t min_rows=0, Py_ssize_t unused=-1):
+    def __init__(self, parts, size_t min_rows=0, Py_ssize_t unused=-1, whole=None):
         """The features of all parts in turn, less any that cannot fill a leaf of `min_rows`.
 
-        The one numbered `unused` counts as constant.
+        The one numbered `unused` counts as constant. For a shard of a fit's rows, `whole` holds
+        the number of them all, and their `count_off_zero`.
         """
         cdef Feature* feature
-        cdef size_t f
+        cdef size_t f, n_others
         self.parts, self.exact, self.arena = parts, parts[0].exact, Arena()
         self.n_rows = parts[0].n_rows
+        self.n_all_rows = whole[0] if whole else self.n_rows
         self.features = <Feature*>self.arena.take(
             sum([len(part.has_missing) for part in parts]) * sizeof(Feature)
         )
@@ -142,7 +144,11 @@ cdef class Source:
             feature.codes, feature.rows, feature.code_size = self.arena.take(self.n_rows), NULL, 1
             feature.missing_code, feature.has_missing, feature.splits_on_sets = 1, False, False
         for f in range(self.n_columns):
-            if not min_rows or can_part(&self.features[f], self.n_rows, min_rows):
+            n_others = (
+                whole[1][f] if whole and f != <size_t>unused
+                else count_off_zero(&self.features[f], self.n_rows, min_rows)
+            )
+            if n_others >= min_rows:
                 self.features[self.n_features] = self.features[f]
                 self.n_features += 1
         self.n_features = max(self.n_features, 1)
@@ -154,6 +160,11 @@ cdef class Source:
                 self.make_dense(feature)
             self.has_sparse |= feature.rows != NULL
             self.has_sets |= feature.splits_on_sets
+
+    def count_off_zero(self, size_t most):
+        return np.array([
+            count_off_zero(&self.features[f], self.n_rows, most) for f in range(self.n_features)
+        ])
 
     @property
     def columns(self):

@@ -1,5 +1,6 @@
 """What the boosting estimators share: reading a fit's arguments, and raw scores."""
 
+import contextlib
 import copy
 from collections.abc import Iterator
 from numbers import Integral
@@ -13,21 +14,21 @@ from forestkit import losses
 from forestkit._data.features import read_features
 from forestkit._data.inputs import check_columns, check_target, check_weights
 from forestkit._data.table import ArrayTable, Table
-from forestkit._native.threads import Team, thread_count
-from forestkit._plugin import check_task
+from forestkit._native.threads import Team
+from forestkit._plugin import Columns, check_task
 from forestkit._typing import Array, Floats, RandomState
 from forestkit.boosting._defaults import Problem, choose
-from forestkit.boosting._learner import in_loss_shape
 from forestkit.boosting._rows import Rows, check_offset
 from forestkit.boosting._rules import BOOSTING_RULES
+from forestkit.boosting._site import LocalSite, Site
 from forestkit.boosting._splitting import Holdout
+from forestkit.boosting._start import in_loss_shape
 from forestkit.boosting._training import Data, Earlier, Training
 from forestkit.losses import Loss
 from forestkit.losses._links import INVERSE_LINKS
 from forestkit.tree import DecisionTreeRegressor
 from forestkit.tree._model import TreeModel, key_of, normalised
-
-_VALUES_PER_THREAD = 5_000
+from forestkit.tree._progress import Progress
 
 
 class Booster(TreeModel):
@@ -75,27 +76,10 @@ class Booster(TreeModel):
             given: dict[str, Any] = {"sample_weight": sample_weight, "offset": offset} | columns
             twins = {name: given.pop(f"{name}_val", None) for name in self._plugin_columns()}
             twins |= {"sample_weight": sample_weight_val, "offset": offset_val}
-            table = self._begin(
-                X, earlier, offset is not None and "offset" not in self._plugin_columns()
-            )
-            data = Data(X, table, self._read_rows(table, y, given, "", earlier is None))
-            held = self._read_validation(X_val, y_val, twins)
-            holdout = Holdout(data.rows, self._strata(data.rows.y), groups, self._key)
-            is_own = held is not None or self.validation_splitter is not None
-            booster = self._choose(holdout.problem(is_own), earlier is not None)
-            splits = [None] if held else holdout.splits(booster, X, self._as_given)
-            work = len(table) * table.n_features * self.loss_.n_outputs(data.rows.y)
-            with Team(min(thread_count(self.n_jobs), 1 + work // _VALUES_PER_THREAD)) as team:
-                training = Training(booster, data, splits, earlier, team)
-                for model, split in enumerate(splits):
-                    if split is not None:
-                        training.watch("validation_score_", model, split.held)
-                if held is not None:
-                    training.watch_apart("validation_score_", held)
-                if held or splits[0]:
-                    training.watch("train_score_", 0, holdout.scored_training_rows(splits[0]))
-                training.run(progress)
-            self.__dict__.update(training.fitted())
+            has_offset = offset is not None and "offset" not in self._plugin_columns()
+            with self._site(X, y, given, groups is not None, earlier, has_offset) as site:
+                held = self._read_validation(X_val, y_val, twins)
+                self._train(site, groups, held, earlier, progress)
         return self
 
     def predict_raw(self, X: ArrayLike, offset: ArrayLike | None = None) -> Floats:
@@ -122,6 +106,44 @@ class Booster(TreeModel):
             member._schema = self._schema.unlabelled
             member._adopt([tree])
         return members.reshape(self.n_estimators_, self.n_trees_per_iteration_)
+
+    @contextlib.contextmanager
+    def _site(
+        self,
+        X: Any,
+        y: Any,
+        given: dict[str, Any],
+        has_groups: bool,
+        earlier: Earlier | None,
+        has_offset: bool,
+    ) -> Iterator[Site]:
+        table = self._begin(X, earlier, has_offset)
+        rows = self._read_rows(table, y, given, "", earlier is None)
+        yield LocalSite(self, X, table, rows, has_groups)
+
+    def _train(
+        self,
+        site: Site,
+        groups: Any,
+        held: Data | None,
+        earlier: Earlier | None,
+        progress: Progress,
+    ) -> None:
+        holdout = Holdout(site.panel, self._strata(site.panel.rows.y), groups, self._key)
+        is_own = held is not None or self.validation_splitter is not None
+        booster = self._choose(holdout.problem(is_own), earlier is not None)
+        splits = [None] if held else holdout.splits(booster, site.given, self._as_given)
+        with Team(site.n_threads) as team:
+            training = Training(booster, site, splits, earlier, team)
+            for model, split in enumerate(splits):
+                if split is not None:
+                    training.watch("validation_score_", model, split.held)
+            if held is not None:
+                training.watch_apart("validation_score_", held)
+            if held or splits[0]:
+                training.watch("train_score_", 0, holdout.scored_training_rows(splits[0]))
+            training.run(progress)
+        self.__dict__.update(training.fitted())
 
     def _plugin_columns(self) -> tuple[str, ...]:
         return (*super()._columns(), *losses.get(self.loss).columns)
@@ -174,10 +196,15 @@ class Booster(TreeModel):
         weight = check_weights(given.pop("sample_weight"), len(table))
         target = check_target(self, y, len(table), multi_output=self._task != "ranking")
         target, weight = self._read_target(target, weight, is_first)
-        needed, n_outputs = self._plugin_columns(), self.loss_.n_outputs(target)
-        if not is_first:
-            n_outputs = self._n_outputs
-        self._n_outputs: int = n_outputs
+        n_outputs = self.loss_.n_outputs(target)
+        self._n_outputs: int = n_outputs if is_first else self._n_outputs
+        return Rows(target, weight, *self._read_extras(table, given, suffix))
+
+    def _read_extras(
+        self, table: Table, given: dict[str, Any], suffix: str
+    ) -> tuple[Floats | None, Columns]:
+        """The offset, and the plugins' columns."""
+        needed = self._plugin_columns()
         # A plugin that has a column of that name applies it in its own way.
         offset = None if "offset" in needed else given.pop("offset")
         named = check_columns(
@@ -186,7 +213,7 @@ class Booster(TreeModel):
             len(table),
         )
         columns = {name: named[name + suffix] for name in needed}
-        return Rows(target, weight, self._offset(table, offset, "offset" + suffix), columns)
+        return self._offset(table, offset, "offset" + suffix), columns
 
     def _read_target(
         self, y: Array, weight: Floats | None, is_first: bool

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from forestkit._plugin import overrides
-from forestkit._typing import Floats, Integers
+from forestkit._typing import Floats
 from forestkit.boosting._target_statistics import summarised_columns
 from forestkit.losses import PointwiseLoss
 
@@ -22,8 +22,8 @@ _MOST_ROUNDS = 2000
 class Problem(NamedTuple):
     n_rows: int
     """Those that have weight."""
-    class_counts: Integers | None
-    weight: Floats | None
+    class_shares: Floats | None
+    mean_weight: float
     n_spare_units: int
     """How many rows or groups could be held out."""
     has_groups: bool
@@ -39,7 +39,7 @@ def choose(estimator: Any, problem: Problem) -> dict[str, Any]:
         chosen[name] = value if isinstance(given, str) and given == "auto" else given
         return chosen[name]
 
-    n_rows, weight = problem.n_rows, problem.weight
+    n_rows = problem.n_rows
     can_spare = n_rows >= _TINY and problem.n_spare_units >= _N_MODELS
     loss = estimator.loss_
     can_score = not isinstance(loss, PointwiseLoss) or overrides(loss, PointwiseLoss, "loss")
@@ -65,9 +65,9 @@ def choose(estimator: Any, problem: Problem) -> dict[str, Any]:
     settle("n_iter_no_change", int(np.clip(1.5 / rate, 10, 200)))
 
     n_telling = float(n_rows)
-    if problem.class_counts is not None:
+    if problem.class_shares is not None:
         # A rare class makes for as little evidence as fewer rows of balanced ones would.
-        n_telling *= min(1, 2 - 2 * ((problem.class_counts / n_rows) ** 2).sum())
+        n_telling *= min(1, 2 - 2 * (problem.class_shares**2).sum())
     is_symmetric = estimator.grow_policy == "symmetric"
     leaves: int | None = 64 if is_symmetric else 31
     if is_free and not is_symmetric:
@@ -80,5 +80,5 @@ def choose(estimator: Any, problem: Problem) -> dict[str, Any]:
     share = 0.8 if is_free and n_telling < _SCANT else 1.0
     settle("subsample", 0.3 if estimator.sampling == "goss" else share)
     # Weights that sum to one would be swamped by a penalty of one.
-    settle("l2_regularization", 1.0 if weight is None else min(1.0, float(weight.sum()) / n_rows))
+    settle("l2_regularization", min(1.0, problem.mean_weight))
     return chosen

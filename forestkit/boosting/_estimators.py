@@ -21,7 +21,7 @@ from forestkit._data.inputs import (
 from forestkit._parameters import NONE, Rules, instance, one_of
 from forestkit._typing import Array, Floats, Integers, RandomState
 from forestkit.boosting._booster import Booster
-from forestkit.boosting._learner import in_loss_shape
+from forestkit.boosting._start import in_loss_shape
 from forestkit.criteria import Criterion
 from forestkit.losses import LambdaRank, Loss, Quantile
 

@@ -11,8 +11,10 @@ from forestkit._data.table import ArrayTable, ColumnTable, Table
 from forestkit._engine import grow
 from forestkit._native.threads import Team
 from forestkit._typing import Array
-from forestkit.boosting._gradients import Gradients
+from forestkit.boosting._rows import Rows
 from forestkit.boosting._sampling import rows_for_bins
+from forestkit.boosting._site import Coding, Site
+from forestkit.boosting._start import Start
 from forestkit.boosting._target_statistics import TargetStatistics, summarised_columns
 from forestkit.tree._limits import interaction_groups, row_count
 
@@ -25,21 +27,20 @@ class Features(NamedTuple):
 
 
 def code_for_boosting(
-    booster: Any, X: Table, gradients: Gradients, key: int, team: Team, is_warm: bool
+    booster: Any, site: Site, rows: Rows, start: Start, team: Team, is_warm: bool
 ) -> Features:
-    """`booster` has its parameters chosen, and `gradients` stand at the baseline."""
-    schema, binning = booster._schema, None
+    """`booster` has its parameters chosen. `rows` are the panel's, with the weights that count."""
+    schema, X, key, binning = booster._schema, site.table, grow.derive_key(booster._key, 0), None
     if booster.max_bins is not None:
-        active = None if gradients.weight is None else gradients.weight > 0
-        rows = rows_for_bins(key, len(X), active)
-        binning = Binning(min(booster.max_bins, len(X)), rows, gradients.weight)
+        binned = rows_for_bins(key, rows.count, rows.active)
+        binning = Binning(min(booster.max_bins, len(X)), binned, rows.weight)
     summarised = summarised_columns(booster)
     sets = {i: values for i, values in schema.categories.items() if i not in summarised}
-    parts: list[Any] = code_features(X, sets, binning, team)
+    derived: list[Any] = []
     lookups: list[Lookup] = []
     kept: list[Array] = []
     if summarised:
-        groups = interaction_groups(booster)
+        groups, gradients = interaction_groups(booster), rows.gradients(start.loss, start)
         gradients.update(team, team.size)
         for lookup, values in TargetStatistics(schema, X, gradients, key).features(
             summarised,
@@ -47,12 +48,13 @@ def code_for_boosting(
             lambda a, b: groups is None or groups[:, [a]].multiply(groups[:, [b]]).nnz > 0,
         ):
             lookups.append(lookup)
-            parts += code_features(ArrayTable(values), {}, binning, team)
+            derived += code_features(ArrayTable(values), {}, binning, team)
             kept += list(values.T) if is_warm else []
     if is_warm and not _are_same(lookups, schema.lookups):
         raise ValueError("warm_start needs the earlier fit's data, since it has target statistics.")
     unused = -1 if booster._offset_column is None else booster._offset_column
-    source = grow.Source(parts, row_count(booster.min_samples_leaf, len(X)), unused)
+    min_rows = row_count(booster.min_samples_leaf, len(X))
+    source = site.source(Coding(sets, binning, derived, min_rows, unused), team)
     if kept and isinstance(X, ColumnTable):
         X = ColumnTable(X.readers + [values.__getitem__ for values in kept], len(X))
     return Features(dataclasses.replace(schema, lookups=tuple(lookups)), source, X)

@@ -9,10 +9,11 @@ from forestkit import criteria
 from forestkit._engine import grow
 from forestkit._engine.records import Limits
 from forestkit._plugin import check_task
-from forestkit.boosting._gradients import Gradients
 from forestkit.boosting._rounds import uses_histograms
+from forestkit.boosting._start import Start
 from forestkit.criteria import Criterion, Newton
 from forestkit.losses import PointwiseLoss
+from forestkit.losses._contract import has_line_search
 from forestkit.tree._limits import feature_count, limits_of
 
 
@@ -29,13 +30,13 @@ def criterion_and_step(booster: Any) -> tuple[Criterion, Newton]:
 
 def boosting_limits(booster: Any, source: "grow.Source", criterion: Criterion) -> Limits:
     origins = booster._schema.origins[source.columns]
-    limits = limits_of(booster, source.n_rows, 2, booster.splitter == "random", origins)
+    limits = limits_of(booster, source.n_all_rows, 2, booster.splitter == "random", origins)
     n_tree_features = feature_count(booster.max_features_per_tree, source.n_features)
     if booster.grow_policy == "symmetric":
         if booster.max_depth is None and booster.max_leaf_nodes is None:
             raise ValueError("grow_policy='symmetric' needs max_depth or max_leaf_nodes.")
         depth = min(limits.max_depth, int(booster.max_leaf_nodes or 2**31).bit_length() - 1)
-        limits = limits._replace(max_depth=depth, max_leaf_nodes=source.n_rows + 1)
+        limits = limits._replace(max_depth=depth, max_leaf_nodes=source.n_all_rows + 1)
     return limits._replace(
         max_features=feature_count(booster.max_features, n_tree_features),
         max_tree_features=n_tree_features,
@@ -48,26 +49,26 @@ def boosting_limits(booster: Any, source: "grow.Source", criterion: Criterion) -
 
 
 def check_combinations(
-    booster: Any, gradients: Gradients, source: "grow.Source", criterion: Criterion, limits: Limits
+    booster: Any, start: Start, source: "grow.Source", criterion: Criterion, limits: Limits
 ) -> None:
     line_search = (
-        gradients.fits_leaves,
+        has_line_search(start.loss),
         f"the loss {booster.loss!r}, which finds its own leaf values",
     )
     is_monotone, is_goss = limits.monotone is not None, booster.sampling == "goss"
-    has_classes = gradients.n_outputs > 1 and gradients.loss.link == "logit"
+    has_classes = len(start.baseline) > 1 and start.loss.link == "logit"
     obstacles = {
         (booster.l1_regularization > 0, "l1_regularization"): [line_search],
         (is_goss, "sampling='goss'"): [line_search],
         (is_monotone, "monotonic_cst"): [(has_classes, "more than two classes")],
-        (booster.vector_leaves and gradients.n_outputs > 1, "vector_leaves"): [
+        (booster.vector_leaves and len(start.baseline) > 1, "vector_leaves"): [
             line_search,
             (is_monotone, "monotonic_cst"),
         ],
         (booster.ordered, "ordered"): [
             line_search,
             (is_goss, "sampling='goss'"),
-            (not isinstance(gradients.loss, PointwiseLoss), "a loss that couples rows"),
+            (not isinstance(start.loss, PointwiseLoss), "a loss that couples rows"),
         ],
         (booster.grow_policy == "symmetric", "grow_policy='symmetric'"): [
             (booster.splitter != "best", "random thresholds"),

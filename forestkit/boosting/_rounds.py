@@ -2,14 +2,15 @@
 
 import math
 import threading
+from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from forestkit._engine import grow
 from forestkit._engine.records import Limits
 from forestkit._engine.sharing import share_histograms
+from forestkit._engine.weighing import Weighing
 from forestkit._native.threads import Team
 from forestkit._plugin import PluginError, overrides
 from forestkit._typing import Array, Floats
@@ -36,6 +37,21 @@ def uses_histograms(source: "grow.Source", criterion: Criterion) -> bool:
     )
 
 
+def guide_for(origin: Gradients | OrderedGradients, output: int | None, key: int) -> Guide:
+    """For a tree of all outputs, the sum of a random few of their gradients stands in."""
+    if output is not None:
+        return origin.descent[output], origin.curvature[output], origin.magnitudes[output]
+    n_outputs = len(origin.descent)
+    chosen = np.flatnonzero(grow.draw_rows(key, _GUIDING_SHARE, n_outputs)).tolist()
+    # The gradients of all classes would cancel out.
+    first, *others = chosen if 0 < len(chosen) < n_outputs else [key % n_outputs]
+    descent, curvature = origin.descent[first].copy(), origin.curvature[first].copy()
+    for other in others:
+        descent += origin.descent[other]
+        curvature += origin.curvature[other]
+    return descent, curvature, np.sum([origin.magnitudes[k] for k in (first, *others)], 0).tolist()
+
+
 class Rounds:
     """The criterion chooses the splits; leaves take the regularised Newton step, or the loss's."""
 
@@ -48,13 +64,15 @@ class Rounds:
         limits: Limits,
         learning_rate: float,
         team: Team,
+        *,
         vector_leaves: bool = False,
         ordered: OrderedGradients | None = None,
         plan: "grow.Plan | None" = None,
+        weighing: Weighing | None = None,
     ) -> None:
         """`plan` may be that of other rounds on the same source, with a team of the same size."""
         self.gradients, self.limits, self.learning_rate = gradients, limits, learning_rate
-        self.source, self.ordered, self.plan = source, ordered, plan
+        self.source, self.ordered, self.plan, self.weighing = source, ordered, plan, weighing
         self.n_trees = 1 if vector_leaves else gradients.n_outputs
         self.scorer, self.step = grow.Scorer(criterion), grow.Scorer(step)
         self.needs_curvature = not (criterion is step and step.l2_regularization)
@@ -93,14 +111,13 @@ class Rounds:
 
     def _grow(self, output: int, key: int, active: Array | None) -> Tree:
         gradients = self.gradients
-        arrays = gradients.descent, gradients.curvature, gradients.raw
-        stepper = self._loaded_stepper(self._guide(output, key))
+        guided = output if self.n_trees == gradients.n_outputs else None
+        stepper = self._loaded_stepper(guided, key)
         search = partial(search_leaves, gradients, output, stepper, self.team)
         fit_leaves = search if gradients.fits_leaves else None
-        descent, curvature, raw = (each[output] for each in arrays)
-        result = stepper.add_tree(key, active, descent, curvature, raw, fit_leaves)
+        result = stepper.add_tree(key, active, output, fit_leaves)
         others = range(self.n_trees, gradients.n_outputs) if result else ()
-        more = [stepper.add_output(*(a[other] for a in arrays)) for other in others]
+        more = [stepper.add_output(other) for other in others]
         if result is None or any(values is None for values in more):
             author = gradients.loss if fit_leaves else self.step.criterion
             raise PluginError(f"{author!r} must give each leaf one finite value.")
@@ -114,50 +131,42 @@ class Rounds:
         widths, n_features = values.shape[1:], self.source.n_columns
         return Tree(n_features, widths, splits, gains, counts, weights, values, levels=levels)
 
-    def _guide(self, output: int, key: int) -> Guide:
-        """For vector leaves, the sum of a random few outputs' gradients stands in for all."""
-        origin = self.ordered or self.gradients
-        if self.n_trees == self.gradients.n_outputs:
-            return origin.descent[output], origin.curvature[output], origin.magnitudes[output]
-        n_outputs = len(origin.descent)
-        chosen = np.flatnonzero(grow.draw_rows(key, _GUIDING_SHARE, n_outputs)).tolist()
-        # The gradients of all classes would cancel out.
-        first, *others = chosen if 0 < len(chosen) < n_outputs else [key % n_outputs]
-        descent, curvature = origin.descent[first].copy(), origin.curvature[first].copy()
-        for other in others:
-            descent += origin.descent[other]
-            curvature += origin.curvature[other]
-        return (
-            descent,
-            curvature,
-            np.sum([origin.magnitudes[k] for k in (first, *others)], 0).tolist(),
+    def _loaded_stepper(self, output: int | None, key: int) -> "grow.Stepper":
+        """The calling thread's own, ready for the next tree."""
+        descent, curvature, magnitudes = guide_for(self.ordered or self.gradients, output, key)
+        if self.plan is not None:
+            stepper = self._stepper(partial(self._histogram_bucketer, self.plan))
+            stepper.builder.bucketer.load(descent, curvature, *magnitudes)
+            return stepper
+        # The Newton response, with a floor under the curvature so that no row drops out.
+        floored = np.maximum(curvature, 1e-12 * magnitudes[1])
+        criterion, weight = self.scorer.criterion, self.gradients.weight
+        columns = {name: self.gradients.columns[name] for name in criterion.columns}
+        statistics = statistics_of(criterion, (descent / floored)[np.newaxis], weight, columns)
+        stepper = self._stepper(
+            partial(row_bucketer, self.source, self.scorer, self.limits, statistics)
+        )
+        row_weight = floored if weight is None else floored * weight
+        stepper.builder.bucketer.load(statistics, row_weight, self.limits.min_curvature)
+        return stepper
+
+    def _stepper(self, make_bucketer: Callable[[], "grow.Bucketer"]) -> "grow.Stepper":
+        thread = self.tree_each and threading.get_ident()
+        if thread not in self.steppers:
+            bucketer = make_bucketer()
+            self.steppers[thread] = grow.Stepper(
+                grow.Builder(bucketer, self.team),
+                self._leaf_rows(bucketer),
+                self.step,
+                self.learning_rate,
+            )
+        return self.steppers[thread]
+
+    def _histogram_bucketer(self, plan: "grow.Plan") -> "grow.Bucketer":
+        weight, needs_curvature = self.gradients.weight, self.needs_curvature
+        return grow.HistogramBucketer(
+            plan, self.scorer, self.limits, weight, needs_curvature, self.team, self.weighing
         )
 
-    def _loaded_stepper(self, guide: Guide) -> "grow.Stepper":
-        """The calling thread's own, ready for the next tree."""
-        descent, curvature, magnitudes = guide
-        weight, thread = self.gradients.weight, self.tree_each and threading.get_ident()
-        arguments: tuple[Any, ...] = (descent, curvature, *magnitudes)
-        if self.plan is None:
-            # The Newton response, with a floor under the curvature so that no row drops out.
-            floored = np.maximum(curvature, 1e-12 * magnitudes[1])
-            criterion = self.scorer.criterion
-            columns = {name: self.gradients.columns[name] for name in criterion.columns}
-            statistics = statistics_of(criterion, (descent / floored)[np.newaxis], weight, columns)
-            row_weight = floored if weight is None else floored * weight
-            arguments = statistics, row_weight, self.limits.min_curvature
-        if thread not in self.steppers:
-            bucketer = (
-                row_bucketer(self.source, self.scorer, self.limits, arguments[0])
-                if self.plan is None
-                else grow.HistogramBucketer(
-                    self.plan, self.scorer, self.limits, weight, self.needs_curvature, self.team
-                )
-            )
-            builder = grow.Builder(bucketer, self.team)
-            self.steppers[thread] = grow.Stepper(
-                builder, self.step, self.learning_rate, weight, self.team, self.n_row_tasks
-            )
-        stepper: Any = self.steppers[thread]
-        stepper.builder.bucketer.load(*arguments)
-        return stepper
+    def _leaf_rows(self, bucketer: "grow.Bucketer") -> "grow.LeafRows":
+        return grow.LeafRows(bucketer, self.gradients, self.team, self.n_row_tasks)

@@ -8,6 +8,7 @@ from forestkit._data.inputs import as_array
 from forestkit._plugin import Columns, take
 from forestkit._typing import Array, Floats, Integers
 from forestkit.boosting._gradients import Gradients
+from forestkit.boosting._start import Start
 from forestkit.losses import Loss
 
 
@@ -27,16 +28,24 @@ class Rows(NamedTuple):
         """A mask of those that have weight, unless all do."""
         return None if self.weight is None or self.weight.all() else self.weight > 0
 
+    @property
+    def total_weight(self) -> float:
+        return self.count if self.weight is None else float(self.weight.sum())
+
     def take(self, rows: Integers) -> "Rows":
         weight, offset = (None if a is None else a[..., rows] for a in (self.weight, self.offset))
         return Rows(self.y[..., rows], weight, offset, take(self.columns, rows))
 
-    def only(self, mask: Array) -> "Rows":
-        """The others stay where they are, without weight, and so ride along as passengers."""
-        return self._replace(weight=mask * (1.0 if self.weight is None else self.weight))
+    def without(self, rows: Integers) -> "Rows":
+        """They stay where they are, without weight, and so ride along as passengers."""
+        if not len(rows):
+            return self
+        weight = np.ones(self.count) if self.weight is None else self.weight.copy()
+        weight[rows] = 0
+        return self._replace(weight=weight)
 
-    def gradients(self, loss: Loss) -> Gradients:
-        return Gradients(loss, self.y, self.weight, self.columns, self.offset)
+    def gradients(self, loss: Loss, start: Start | None = None) -> Gradients:
+        return Gradients(loss, self.y, self.weight, self.columns, self.offset, start)
 
     def start(self, baseline: Floats) -> Floats:
         """The raw scores before any tree: (n_outputs, n_rows)."""

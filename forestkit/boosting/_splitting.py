@@ -10,7 +10,7 @@ from forestkit._data.inputs import check_columns
 from forestkit._engine import grow
 from forestkit._typing import Array, Integers
 from forestkit.boosting._defaults import Problem
-from forestkit.boosting._rows import Rows
+from forestkit.boosting._panel import Panel
 from forestkit.boosting._sampling import shuffled
 from forestkit.losses._ranking import query_numbers
 
@@ -19,15 +19,16 @@ _ROWS_PER_FOLD = 5
 
 
 class Split(NamedTuple):
-    trained: Array
-    """A mask."""
+    left_out: Integers
+    """The rows that have weight, but do not train."""
     held: Integers
 
 
 class Holdout:
     """Holds out units that stay whole: groups, else queries, else rows alone, by strata."""
 
-    def __init__(self, rows: Rows, strata: Array | None, groups: Any, key: int) -> None:
+    def __init__(self, panel: Panel, strata: Array | None, groups: Any, key: int) -> None:
+        rows, self.n_active = panel.rows, panel.n_active
         self.rows, self.strata, self.groups = rows, strata, groups
         self.key = grow.derive_key(key, 1)
         self.active = np.ones(rows.count, bool) if rows.weight is None else rows.weight > 0
@@ -58,7 +59,11 @@ class Holdout:
             sizes = sizes[self._spare_groups(sizes)]
             n_spare = min(len(sizes), sizes.sum() // _ROWS_PER_FOLD)
         has_groups = self.wholes is not None
-        return Problem(n_rows, counts, weight, int(n_spare), has_groups, has_own_validation)
+        shares = None if counts is None else counts / n_rows
+        mean_weight = self.rows.total_weight / n_rows
+        return Problem(
+            self.n_active, shares, mean_weight, int(n_spare), has_groups, has_own_validation
+        )
 
     def splits(self, booster: Any, X: Any, as_given: Callable[[Array], Array]) -> list[Any]:
         """For each of the booster's models a `Split`, or None if it trains on all rows."""
@@ -73,7 +78,8 @@ class Holdout:
 
     def scored_training_rows(self, split: Split | None) -> Integers:
         """A sample, in whole queries."""
-        trained = self.active if split is None else split.trained
+        trained = self.active.copy()
+        trained[[] if split is None else split.left_out] = False
         numbers = np.arange(len(trained)) if self.queries is None else self.queries
         share = min(1, _SCORED_TRAINING_ROWS / np.count_nonzero(trained))
         drawn = grow.draw_rows(self.key, share, len(trained))
@@ -108,7 +114,7 @@ class Holdout:
 
     def _share(self, units: Integers, size: float) -> Array:
         """A mask of a share, or a number, of the rows; with groups, of about that."""
-        n_rows, n_spare = np.count_nonzero(self.active), np.count_nonzero(units >= 0)
+        n_rows, n_spare = self.n_active, np.count_nonzero(units >= 0)
         count = int(size) if size >= 1 else int(np.ceil(size * n_rows))
         if count > n_spare:
             raise ValueError(
@@ -122,7 +128,8 @@ class Holdout:
         return is_held[units]
 
     def _split(self, is_held: Array) -> Split:
-        return Split(self.active & ~is_held, np.flatnonzero(is_held))
+        held = np.flatnonzero(is_held)
+        return Split(held, held)
 
     def _last_split(self, splitter: Any, X: Any, y: Array) -> Split:
         """A time-ordered splitter's last trains the most. A query goes whole to the held side."""
@@ -141,7 +148,7 @@ class Holdout:
             ) from error
         if self.queries is not None:
             held = np.isin(self.queries, self.queries[held])
-        split = Split(trained & self.active & ~held, np.flatnonzero(held & self.active))
-        if not split.trained.any() or not len(split.held):
+        split = Split(*(np.flatnonzero(rows & self.active) for rows in (held | ~trained, held)))
+        if len(split.left_out) == self.n_active or not len(split.held):
             raise ValueError(f"validation_splitter {splitter!r} leaves a side without any weight.")
         return split

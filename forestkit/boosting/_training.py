@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils import _safe_indexing, indexable
 
 from forestkit._data.schema import Schema
 from forestkit._data.table import Table
@@ -13,13 +12,12 @@ from forestkit._native.threads import Team
 from forestkit._typing import Array, Floats, Integers
 from forestkit.boosting._curves import EarlyStopping, Score, by_loss, by_scorer
 from forestkit.boosting._features import code_for_boosting
-from forestkit.boosting._gradients import Gradients
-from forestkit.boosting._learner import Learner, in_loss_shape, scaled
+from forestkit.boosting._learner import Learner, Recipe, scaled
 from forestkit.boosting._options import boosting_limits, check_combinations, criterion_and_step
-from forestkit.boosting._ordered import OrderedGradients
-from forestkit.boosting._rounds import Rounds
 from forestkit.boosting._rows import Rows
+from forestkit.boosting._site import Site
 from forestkit.boosting._splitting import Split
+from forestkit.boosting._start import Start, find_start, in_loss_shape
 from forestkit.tree import Tree
 from forestkit.tree._prediction import add_tree, leaves_by_tree, prepared
 from forestkit.tree._progress import Progress
@@ -46,81 +44,58 @@ class Training:
     def __init__(
         self,
         booster: Any,
-        data: Data,
+        site: Site,
         splits: list[Split | None],
         earlier: Earlier | None,
         team: Team,
     ) -> None:
-        assert isinstance(data.table, Table)
-        self.booster, self.data, self.splits = booster, data, splits
+        self.booster, self.site = booster, site
         self.earlier = earlier or Earlier([], np.empty((0, 0)), 0)
         if earlier is not None and len(earlier.baselines) != len(splits):
             raise ValueError("warm_start can continue several models only by their own validation.")
-        self.rows = [data.rows if each is None else data.rows.only(each.trained) for each in splits]
+        left_out = [np.empty(0, np.intp) if each is None else each.left_out for each in splits]
+        trained = [site.panel.rows.without(rows) for rows in left_out]
+        is_alone = len(splits) == 1
         # Several models share their bins and statistics, which all rows then have a say in.
-        shared = self._gradients(self.rows[0] if len(splits) == 1 else data.rows, slice(None))
+        binned = trained[0] if is_alone else site.panel.rows
+        shared = self._start(binned, slice(None))
         booster.loss_ = shared.loss
         booster._schema, source, self.as_trained = code_for_boosting(
-            booster, data.table, shared, grow.derive_key(booster._key, 0), team, earlier is not None
+            booster, site, binned, shared, team, earlier is not None
         )
-        self.team = team if len(splits) > 1 else Team(1)
+        self.team, own_team = (Team(1), team) if is_alone else (team, Team(1))
         self.learners: list[Learner] = []
-        for i in range(len(splits)):
-            gradients = (
-                shared if len(splits) == 1 else self._gradients(self.rows[i], slice(i, i + 1))
+        for i, rows in enumerate(trained):
+            start = shared if is_alone else self._start(rows, slice(i, i + 1))
+            key, (criterion, step) = (
+                grow.derive_key(booster._key, 4 + i),
+                criterion_and_step(booster),
             )
-            self._add_learner(source, gradients, team if len(splits) == 1 else Team(1))
+            limits = boosting_limits(booster, source, criterion)
+            check_combinations(booster, start, source, criterion, limits)
+            recipe = Recipe(booster, key, start, criterion, step, left_out[i], rows)
+            self.learners.append(site.learner(recipe, source, limits, own_team))
         self.history: dict[str, list[float]] = {"train_score_": [], "validation_score_": []}
         self.n_kept = 0
 
-    def _gradients(self, rows: Rows, models: slice) -> Gradients:
-        gradients = rows.gradients(self.booster.loss_)
+    def _start(self, rows: Rows, models: slice) -> Start:
+        start = find_start(self.booster.loss_, rows.y, rows.weight, rows.columns, rows.offset)
         baselines = self.earlier.baselines[models]
-        if len(baselines) == 1:
-            gradients.baseline = baselines[0]
-            gradients.raw[:] = rows.start(baselines[0])
-        return gradients
-
-    def _add_learner(self, source: "grow.Source", gradients: Gradients, team: Team) -> None:
-        booster, i = self.booster, len(self.learners)
-        rows, key = self.rows[i], grow.derive_key(booster._key, 4 + i)
-        criterion, step = criterion_and_step(booster)
-        limits = boosting_limits(booster, source, criterion)
-        check_combinations(booster, gradients, source, criterion, limits)
-        rate, ordered = booster.learning_rate, None
-        if booster.ordered:
-            ordered = OrderedGradients(booster.loss_, rows, gradients.baseline, step, rate, key)
-        plan = self.learners[0].rounds.plan if i else None
-        rounds = Rounds(
-            source,
-            gradients,
-            criterion,
-            step,
-            limits,
-            rate,
-            team,
-            booster.vector_leaves,
-            ordered,
-            plan,
-        )
-        self.learners.append(Learner(booster, rounds, rows, key))
+        return start._replace(baseline=baselines[0]) if len(baselines) == 1 else start
 
     def watch(self, name: str, model: int, rows: Integers) -> None:
-        """Score some of X's rows after each round."""
-        learner = self.learners[model]
-        score = self._score(
-            learner,
-            lambda: _safe_indexing(*indexable(self.data.given), rows),
-            self.data.rows.take(rows),
-        )
-        raw = learner.gradients.raw
-        learner.curves[name] = lambda _: score(in_loss_shape(raw.take(rows, axis=1)))
+        """Score some of the panel's rows after each round."""
+        learner, panel = self.learners[model], self.site.panel
+        positions = panel.locate(rows)
+        score = self._score(learner, lambda: self.site.take_given(positions), panel.rows.take(rows))
+        raw = learner.follow(positions)
+        learner.curves[name] = lambda _: score(in_loss_shape(raw()))
 
     def watch_apart(self, name: str, data: Data) -> None:
         """The same for other data, which each new tree must then predict."""
         learner, schema = self.learners[0], self.booster._schema
         score = self._score(learner, lambda: data.given, data.rows)
-        features, raw = prepared(schema, data.table), data.rows.start(learner.gradients.baseline)
+        features, raw = prepared(schema, data.table), data.rows.start(learner.baseline)
 
         def curve(trees: list[Tree]) -> float:
             output = 0
@@ -182,7 +157,7 @@ class Training:
             for learner in self.learners
             for tree in learner.trees[start : start + size]
         ]
-        baselines = np.array([learner.gradients.baseline for learner in self.learners])
+        baselines = np.array([learner.baseline for learner in self.learners])
         schema = self.booster._schema
         return self._curves() | {
             "loss_": self.booster.loss_,
