@@ -17,11 +17,11 @@ def added_peak_bytes(contestant: Contestant, case: Case) -> int:
 def _measure(contestant: Contestant, data: Dataset, threads: int) -> int:
     Case(data.head(100), threads).fit(contestant)  # loads the library's code
     Path("/proc/self/clear_refs").write_text("5")  # forgets the peak of receiving the data
-    before = _peak_bytes()
+    before = peak_bytes()
     Case(data, threads).fit(contestant)
-    return _peak_bytes() - before
+    return peak_bytes() - before
 
 
-def _peak_bytes() -> int:
+def peak_bytes() -> int:
     (kibibytes,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
     return 1024 * int(kibibytes)

@@ -32,9 +32,9 @@ class Dataset:
         )
 
 
-def synthetic(n_rows: int, n_classes: int) -> Dataset:
+def synthetic(n_rows: int, n_classes: int, seed: int = 0) -> Dataset:
     """Return `n_rows` training rows, and a third as many held out, of a noisy nonlinear task."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     X = rng.standard_normal((n_rows + n_rows // 3, N_FEATURES), dtype=np.float32)
     # Products, waves and many weak effects keep every tree busy; the last 8 columns are noise.
     y = (

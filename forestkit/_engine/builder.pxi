@@ -168,7 +168,7 @@ cdef class Builder:
         return 0
 
     cdef int rehearse(self) except -1 nogil:
-        """Go best-first through the known nodes, and split those on the way that are not yet split."""
+        """Go best-first through the known nodes, and split those on the way that are leaves."""
         cdef size_t n_born = 1, node_id, child
         cdef double n_leaves = 1
         self.n_ready = 0

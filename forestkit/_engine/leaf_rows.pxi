@@ -19,7 +19,7 @@ cdef enum:
 
 
 cdef class LeafRows:
-    """Arrays have a row for each output. Sums are the coarse curvature and descent, then the fine."""
+    """A leaf's sums are the coarse curvature and descent, and then the fine ones."""
 
     cdef object arrays
     cdef Team team

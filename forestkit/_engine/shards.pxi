@@ -19,7 +19,7 @@ cdef inline size_t bytes_in_use(const Histogram* histogram) noexcept nogil:
 
 @cython.final
 cdef class ShardBucketer(HistogramBucketer):
-    """Carries out orders. Its plan keeps all features in the first portion, as the builder's does."""
+    """Carries out orders. Its plan has all features in the first portion, as the builder's has."""
 
     cdef uint64_t key
     cdef object active

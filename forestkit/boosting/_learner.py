@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator
-from functools import partial
 from typing import Any, NamedTuple
 
 from forestkit._engine import grow, predict
@@ -81,7 +80,7 @@ class LocalLearner(Learner):
         self.trees += self.rounds.grow_trees(tree_key, sample)
 
     def follow(self, positions: Integers) -> Callable[[], Floats]:
-        return partial(self.gradients.raw.take, positions, axis=1)
+        return lambda: self.gradients.raw.take(positions, axis=1)
 
     def replay_round(self, trees: list[Tree], leaves: Iterator[Integers]) -> None:
         ordered, output = self.rounds.ordered, 0

@@ -67,7 +67,7 @@ def landmarks(rows: Rows, has_classes: bool) -> Integers:
 
     They are taken among all rows, and again among those that have weight, with the heaviest.
     """
-    found = [[] if rows.weight is None else [rows.weight.argmax()]]
+    found: list[Any] = [[] if rows.weight is None else [rows.weight.argmax()]]
     active = rows.active
     subsets = [None] if active is None or not active.any() else [None, np.flatnonzero(active)]
     for subset in subsets:

@@ -29,12 +29,14 @@ Guide = tuple[Floats, Floats, list[float]]
 """The descent and curvature that choose a tree's splits, and their mean magnitudes."""
 
 
+def adds_gradients(criterion: Criterion) -> bool:
+    """Whether the sums of descent and curvature are all that it needs."""
+    is_additive = not isinstance(criterion, OrderedCriterion | LocalCriterion)
+    return is_additive and not overrides(criterion, Criterion, "statistics")
+
+
 def uses_histograms(source: "grow.Source", criterion: Criterion) -> bool:
-    return (
-        not isinstance(criterion, OrderedCriterion | LocalCriterion)
-        and not overrides(criterion, Criterion, "statistics")
-        and source.fits_bytes
-    )
+    return adds_gradients(criterion) and source.fits_bytes
 
 
 def guide_for(origin: Gradients | OrderedGradients, output: int | None, key: int) -> Guide:

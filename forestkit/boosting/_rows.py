@@ -1,5 +1,6 @@
 """What a booster is told of each row, beside its features."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from forestkit._data.inputs import as_array
 from forestkit._plugin import Columns, take
 from forestkit._typing import Array, Floats, Integers
 from forestkit.boosting._gradients import Gradients
-from forestkit.boosting._start import Start
+from forestkit.boosting._start import Start, read_only
 from forestkit.losses import Loss
 
 
@@ -19,6 +20,15 @@ class Rows(NamedTuple):
     offset: Floats | None
     columns: Columns
 
+    @classmethod
+    def joined(cls, parts: Sequence["Rows"]) -> "Rows":
+        ys, weights, offsets, columns = zip(*parts, strict=True)
+        weight, offset = (
+            None if a[0] is None else np.concatenate(a, -1) for a in (weights, offsets)
+        )
+        named = {name: read_only(np.concatenate([c[name] for c in columns])) for name in columns[0]}
+        return cls(np.concatenate(ys, -1), weight, offset, named)
+
     @property
     def count(self) -> int:  # type: ignore[override]
         return self.y.shape[-1]
@@ -27,6 +37,10 @@ class Rows(NamedTuple):
     def active(self) -> Array | None:
         """A mask of those that have weight, unless all do."""
         return None if self.weight is None or self.weight.all() else self.weight > 0
+
+    @property
+    def n_active(self) -> int:
+        return self.count if self.weight is None else int(np.count_nonzero(self.weight))
 
     @property
     def total_weight(self) -> float:

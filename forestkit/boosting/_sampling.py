@@ -53,6 +53,11 @@ def _within(sample: Array, active: Array | None, key: int) -> Array:
     if active is not None:
         sample &= active
     if not sample.any():
-        rows = range(len(sample)) if active is None else np.flatnonzero(active)
-        sample[rows[key % len(rows)]] = True
+        sample[lone_row(key, len(sample), active)] = True
     return sample
+
+
+def lone_row(key: int, n_rows: int, active: Array | None) -> int:
+    """The one that makes up a sample for which none was drawn."""
+    rows = range(n_rows) if active is None else np.flatnonzero(active)
+    return int(rows[key % len(rows)])

@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple, Protocol
 
-import numpy as np
 from sklearn.utils import _safe_indexing, indexable
 
 from forestkit._data.coding import Binning, CodedFeatures, code_features
@@ -35,7 +34,7 @@ class Coding(NamedTuple):
 
 
 class Site(Protocol):
-    table: Table
+    table: Any
     panel: Panel
     given: Any
     """X as the user passed it."""
@@ -57,8 +56,9 @@ class LocalSite:
         self.given, self.table, self.rows = X, table, rows
         work = len(table) * table.n_features * booster._n_outputs
         self.n_threads = min(thread_count(booster.n_jobs), 1 + work // _VALUES_PER_THREAD)
-        n_active = rows.count if rows.weight is None else int(np.count_nonzero(rows.weight))
-        self.panel, self.plan = Panel(rows, None, n_active), None
+        n_active = rows.n_active
+        self.panel = Panel(rows, None, n_active)
+        self.plan: grow.Plan | None = None
         if draw := panel_draw(booster, rows.count, n_active, has_groups):
             positions = draw.members(rows, draw.drawn(rows))
             self.panel = Panel(rows.take(positions), positions, n_active)

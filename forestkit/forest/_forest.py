@@ -1,9 +1,10 @@
 """The fit that all forests share."""
 
+import contextlib
 import copy
 import warnings
-from collections.abc import Callable, Iterator
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Generator, Iterator
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,6 +25,7 @@ from forestkit._parameters import (
     share,
 )
 from forestkit._typing import Array, Floats, Integers, RandomState
+from forestkit.criteria import Criterion
 from forestkit.forest._bootstrap import Bootstrap, halves
 from forestkit.forest._out_of_bag import as_bits, staged_unseen_scores, unseen_scores
 from forestkit.forest._quantiles import Targets, roster_of
@@ -38,9 +40,21 @@ from forestkit.tree._model import key_of
 from forestkit.tree._progress import Progress
 
 Metric = Callable[[Array, Array], float]
+Grown = tuple[Tree, dict[str, Any]]
+"""A tree, and the attributes that its member has for itself."""
 
 _INHERITED = ("n_features_in_", "n_outputs_", "classes_", "n_classes_")
 _OUT_OF_BAG = ("oob_score_", "oob_prediction_", "oob_decision_function_")
+
+
+class Job(NamedTuple):
+    """What all trees of a fit grow on, beside the features."""
+
+    criterion: Criterion
+    y: Array
+    weight: Floats | None
+    columns: dict[str, ArrayLike]
+    bag: Bootstrap | None
 
 
 def _counts(member: Any) -> Floats:
@@ -102,13 +116,11 @@ class Forest(AveragedTrees):
             self.estimator_ = self._tree_class(splitter=self._splitter, **self._tree_parameters())
             self.estimators_ = list(kept)
             progress.start(len(seeds))
-            with Team(min(thread_count(self.n_jobs), max(1, len(seeds)))) as team:
-                at_random = self._splitter == "random"
-                grower = TreeGrower(
-                    self, criterion, features, target, weight, columns, at_random, team
-                )
-                grow_member = self._member_maker(grower, bag, target, weight)
-                self._add_members(grow_member, seeds, team, progress)
+            job = Job(criterion, target, weight, columns, bag)
+            with contextlib.closing(
+                self._grown(features, job, seeds, progress.is_watched)
+            ) as grown:
+                self._add_members(grown, bag or range(len(features)), progress)
             self._n_grown += len(self.estimators_) - len(kept)
             self._adopt_members()
             for name in _OUT_OF_BAG:
@@ -166,10 +178,24 @@ class Forest(AveragedTrees):
     def __bool__(self) -> bool:
         return True
 
-    def _member_maker(
+    def _grown(
+        self, X: Table, job: Job, seeds: list[int], is_watched: bool
+    ) -> Generator[Grown, None, None]:
+        """Callbacks hear of the trees in order and on the calling thread, between batches."""
+        with Team(min(thread_count(self.n_jobs), max(1, len(seeds)))) as team:
+            at_random = self._splitter == "random"
+            grower = TreeGrower(
+                self, job.criterion, X, job.y, job.weight, job.columns, at_random, team
+            )
+            grow_tree = self._tree_maker(grower, job.bag, job.y, job.weight)
+            size = team.size if is_watched else max(1, len(seeds))
+            for start in range(0, len(seeds), size):
+                yield from team.map(grow_tree, seeds[start : start + size])
+
+    def _tree_maker(
         self, grower: TreeGrower, bag: Bootstrap | None, y: Array, sample_weight: Floats | None
-    ) -> Callable[[int], Any]:
-        """A function from a seed to a fitted tree."""
+    ) -> Callable[[int], Grown]:
+        """A function of a seed."""
         weight = np.ones(y.shape[1]) if sample_weight is None else sample_weight
         # An honest leaf holds the rows of its bag, whose counts already follow their weights.
         repeats = self.honest and bag is not None
@@ -182,8 +208,11 @@ class Forest(AveragedTrees):
                 )
             targets = Targets(y.copy(), None if repeats or sample_weight is None else weight.copy())
 
-        def grow_member(seed: int) -> Any:
-            own: dict[str, Any] = {"random_state": seed, "_bag": bag or range(len(weight))}
+        def grow_tree(seed: int) -> Grown:
+            own: dict[str, Any] = {
+                "random_state": seed,
+                "max_features_": grower.limits.max_features,
+            }
             drawn = bag.counts(seed) if bag else weight
             if self.oob_score:
                 own["_drawn"] = as_bits(drawn, len(drawn))
@@ -198,21 +227,18 @@ class Forest(AveragedTrees):
             if targets:
                 leaves, held = (leaves, held) if self.honest else (grower.last_leaves(), weight)
                 own["_roster"] = roster_of(leaves, tree.n_leaves, held, targets, repeats)
-            return self._member(tree, max_features_=grower.limits.max_features, **own)
+            return tree, own
 
-        return grow_member
+        return grow_tree
 
     def _add_members(
-        self, grow_member: Callable[[int], Any], seeds: list[int], team: Team, progress: Progress
+        self, grown: Iterator[Grown], bag: Bootstrap | range, progress: Progress
     ) -> None:
-        """Callbacks hear of the trees in order and on the calling thread, between batches."""
-        size = team.size if progress.is_watched else max(1, len(seeds))
-        for start in range(0, len(seeds), size):
-            for member in team.map(grow_member, seeds[start : start + size]):
-                step = progress.begin_step("tree")
-                self.estimators_.append(member)
-                if progress.end_step(step, self._snapshot):
-                    return
+        for tree, own in grown:
+            step = progress.begin_step("tree")
+            self.estimators_.append(self._member(tree, _bag=bag, **own))
+            if progress.end_step(step, self._snapshot):
+                return
 
     def _snapshot(self) -> dict[str, Any]:
         forest = copy.copy(self)

@@ -36,6 +36,11 @@ class Unstorable(ValueError):
     pass
 
 
+def stored_class(value: Any) -> Any:
+    """A Dask estimator is stored as the ordinary one."""
+    return vars(type(value)).get("_local_class", type(value))
+
+
 def state_of(model: Any, for_pickle: bool) -> State:
     encoder = _Encoder(for_pickle)
     root = encoder.encode(model)
@@ -84,7 +89,7 @@ class _Encoder:
         return self.seen[id(value)][1]
 
     def _encode_once(self, value: Any) -> Any:
-        kind, name = type(value), type(value).__name__
+        kind, name = stored_class(value), type(value).__name__
         if kind is Tree:
             self.trees.append(value)
             return {"tree": len(self.trees) - 1}

@@ -19,7 +19,7 @@ from forestkit._plugin import PluginError
 from forestkit._typing import Array
 from forestkit.storage._classes import ESTIMATORS
 from forestkit.storage._decoding import check_version, model_of
-from forestkit.storage._encoding import state_of
+from forestkit.storage._encoding import state_of, stored_class
 from forestkit.storage._state import Budget, ModelFileError, State, require
 
 FilePath = str | os.PathLike[str]
@@ -36,7 +36,7 @@ def save(model: Any, path: FilePath) -> None:
     The file is replaced only once the new one is whole. What cannot be stored safely raises
     `ValueError`.
     """
-    if type(model) not in ESTIMATORS.values():
+    if stored_class(model) not in ESTIMATORS.values():
         raise ValueError(
             f"save takes one of forestkit's own estimators, not {type(model).__name__}. Save its "
             "parts, or use pickle."

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from forestkit._data.coding import Binning, code_features
 from forestkit._data.inputs import check_columns
+from forestkit._data.pieces import CodedTable
 from forestkit._data.table import Table
 from forestkit._engine import grow
 from forestkit._engine.records import Draft
@@ -40,6 +41,13 @@ def _without_leaves(draft: Draft, kept: Array) -> Draft:
     )
 
 
+def binning_for(estimator: Any, n_rows: int, weight: Floats | None) -> Binning | None:
+    if estimator.max_bins is None:
+        return None
+    rows = slice(None) if weight is None or weight.all() else np.flatnonzero(weight)
+    return Binning(min(estimator.max_bins, n_rows), rows, weight)
+
+
 class TreeGrower:
     """Holds what the trees share: coded features, statistics, and a builder for each thread."""
 
@@ -64,11 +72,10 @@ class TreeGrower:
         )
         if self.limits.monotone is not None and len(y) > 1:
             raise ValueError("monotonic_cst needs a single output.")
-        binning = None
-        if estimator.max_bins is not None:
-            rows = slice(None) if weight is None or weight.all() else np.flatnonzero(weight)
-            binning = Binning(min(estimator.max_bins, len(X)), rows, weight)
-        self.source = grow.Source(code_features(X, estimator._schema.categories, binning, team))
+        if not isinstance(X, CodedTable):
+            binning = binning_for(estimator, len(X), weight)
+            X = CodedTable(code_features(X, estimator._schema.categories, binning, team))
+        self.source = grow.Source(X.parts)
         self.builders: dict[int, grow.Builder] = {}
         self.describer = Describer(criterion, self.statistics)
 
