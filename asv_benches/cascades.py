@@ -1,6 +1,7 @@
 """Races cascades against OpenCV, and against forestkit's own booster.
 
     python -m asv_benches.cascades detect --data FACES CASCADE.xml ...
+    python -m asv_benches.cascades crops --data FACES CASCADE.xml ...
     python -m asv_benches.cascades accuracy --data FACES CASCADE.xml ...
     python -m asv_benches.cascades train --data FACES PATH/TO/opencv_traincascade
     python -m asv_benches.cascades tables [--data TABLES]
@@ -34,6 +35,7 @@ from .race.sets import find_sets
 from .race.timing import best_times
 
 N_PATCHES, OPENCV_STUMPS = 2000, 5
+CROP_SIDES = 32, 64, 128
 TIMED_ROWS = 200_000
 MAX_ROUNDS = 1000
 # Each set's rare class.
@@ -72,6 +74,26 @@ def detect(data: Path, cascades: list[str], threads: int, repeats: int) -> None:
         boxes = "the same" if found[OURS] == found["peer"] else "OTHER"
         times = f"{ours:.2f} s against {theirs:.2f}, {theirs / ours:.1f}x"
         print(f"{Path(path).stem}: {times}, {boxes} boxes")
+
+
+def crops(data: Path, cascades: list[str], threads: int, repeats: int) -> None:
+    """What a call costs however small the image: reading a cascade, and each photo's middle."""
+    import cv2
+
+    photos = list(read_photos(data / "cmu_mit.zip").values())
+    cv2.setNumThreads(threads)
+    for path in cascades:
+        read = partial(Detector.from_opencv, path, n_jobs=threads)
+        races = {"reading": (read, partial(cv2.CascadeClassifier, path))}
+        finders = read().detect, cv2.CascadeClassifier(path).detectMultiScale
+        for side in CROP_SIDES:
+            tops = [np.maximum(np.subtract(photo.shape, side) // 2, 0) for photo in photos]
+            parts = [p[y:, x:][:side, :side].copy() for p, (y, x) in zip(photos, tops, strict=True)]
+            races[f"{side} x {side}"] = [lambda f=f, x=parts: [*map(f, x)] for f in finders]
+        for name, runs in races.items():
+            ours, theirs = seconds(*runs, threads, repeats)
+            times = f"{1e3 * ours:.1f} ms against {1e3 * theirs:.1f}, {theirs / ours:.2f}x"
+            print(f"{Path(path).stem}, {name}: {times}")
 
 
 def count_hits(found: np.ndarray, true: np.ndarray) -> int:
@@ -199,7 +221,7 @@ def tables(data: Path | None, _: list[str], threads: int, repeats: int) -> None:
 
 
 if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (detect, accuracy, train, tables)}
+    jobs = {job.__name__: job for job in (detect, crops, accuracy, train, tables)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

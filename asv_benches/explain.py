@@ -1,7 +1,8 @@
 """Races SHAP, partial dependence and permutation importance against the peers.
 
 Each library explains its own model, of the same size and on the same rows, except that the shap
-package is handed scikit-learn's. Run as `python -m asv_benches.explain --help`.
+package is handed scikit-learn's, and both permute forestkit's booster. Run as
+`python -m asv_benches.explain --help`.
 """
 
 import argparse
@@ -110,6 +111,15 @@ def dependence(data: Dataset, threads: int) -> Races:
 
 
 def permutation(data: Dataset, threads: int) -> Races:
+    # scikit-learn's function is quicker on forestkit's booster than on its own.
+    given = _boosters(data)[0].set_params(n_jobs=threads), data.X_test, data.y_test
+    yield (
+        "Permutation, booster",
+        {
+            OURS: partial(ours.permutation_importance, *given),
+            "scikit-learn": partial(theirs.permutation_importance, *given),
+        },
+    )
     own, other = _forests(data, threads)
     for name, X, y in ("held out", data.X_test, data.y_test), ("out of bag", data.X, data.y):
         yield (
