@@ -21,7 +21,6 @@ from ..suite.data import Dataset, synthetic
 from .contest import LIBRARIES, OURS, Case, Contestant, Result, load
 from .jobs import DEFAULT_JOBS, JOBS
 from .report import Heat, line, summary
-from .sets import MILLION_ROWS
 from .timing import thread_limit
 
 
@@ -61,7 +60,7 @@ def _parse_arguments() -> argparse.Namespace:
         metavar="LIBRARY",
         help="%(choices)s",
     )
-    add("--full", action="store_true", help=f"also run the slow forests on {MILLION_ROWS}")
+    add("--full", action="store_true", help="also run the slow forests on a million rows")
     add("--json", type=Path, metavar="FILE", help="where to save every result")
     options = parser.parse_args()
     matches = {word: [name for name in JOBS if fnmatch(name, word)] for word in options.jobs}
@@ -101,7 +100,7 @@ def _heats(options: argparse.Namespace, missing: dict[str, str]) -> Iterator[Hea
             case = Case(data, threads)
             with thread_limit(threads):
                 for name in names:
-                    if results := _run_job(name, set_name, case, options, missing):
+                    if results := _run_job(name, case, options, missing):
                         yield Heat(name, set_name, threads, JOBS[name].unit, results)
 
 
@@ -121,7 +120,7 @@ def _fixtures(options: argparse.Namespace) -> Iterator[tuple[str, Dataset, list[
 
 
 def _run_job(
-    name: str, set_name: str, case: Case, options: argparse.Namespace, missing: dict[str, str]
+    name: str, case: Case, options: argparse.Namespace, missing: dict[str, str]
 ) -> dict[str, Result]:
     present: list[Contestant] = []
     absent = {}
@@ -130,7 +129,7 @@ def _run_job(
             absent[contestant.name] = Result(note=missing[contestant.library])
         elif contestant.library not in options.only:
             continue
-        elif contestant.slow and set_name == MILLION_ROWS and not options.full:
+        elif contestant.slow and len(case.data.y) >= 1_000_000 and not options.full:
             absent[contestant.name] = Result(note="runs only with --full")
         else:
             present.append(contestant)
@@ -141,7 +140,7 @@ def _warm_up(options: argparse.Namespace, missing: dict[str, str]) -> None:
     """Fit a tiny set, so that no first run pays for lazy imports and is dropped as hopeless."""
     case = Case(synthetic(100, n_classes=2), threads=1)
     for name in ("boost-fit-31", "forest-fit"):
-        _run_job(name, "", case, options, missing)
+        _run_job(name, case, options, missing)
 
 
 def main() -> int:

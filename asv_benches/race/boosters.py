@@ -20,7 +20,7 @@ ROWS_PER_LEAF = 20
 Changes = dict[str, Any]
 
 
-def _shared_parameters(leaves: int) -> dict[str, Any]:
+def shared_parameters(leaves: int) -> dict[str, Any]:
     return {
         "learning_rate": RATE,
         "max_leaf_nodes": leaves,
@@ -38,7 +38,10 @@ def _forestkit(forestkit: ModuleType, case: Case, leaves: int, **changes: Any) -
     data = case.data
     kind = "Ranker" if "group" in data.columns else case.kind
     estimator = getattr(forestkit, "GradientBoosting" + kind)(
-        n_estimators=ROUNDS, subsample=1.0, n_jobs=case.threads, **_shared_parameters(leaves)
+        n_estimators=case.n_trees(ROUNDS),
+        subsample=1.0,
+        n_jobs=case.threads,
+        **shared_parameters(leaves),
     )
     estimator.set_params(**changes).fit(data.X, data.y, **data.columns)
     if "offset" in data.columns:
@@ -48,7 +51,7 @@ def _forestkit(forestkit: ModuleType, case: Case, leaves: int, **changes: Any) -
 
 def _sklearn(ensemble: ModuleType, case: Case, leaves: int, **changes: Any) -> Model:
     estimator = getattr(ensemble, "HistGradientBoosting" + case.kind)(
-        max_iter=ROUNDS, **_shared_parameters(leaves) | changes
+        max_iter=case.n_trees(ROUNDS), **shared_parameters(leaves) | changes
     )
     return Model(estimator.fit(case.data.X, case.data.y), partial(predict, estimator))
 
@@ -70,7 +73,7 @@ def _lightgbm(lightgbm: ModuleType, case: Case, leaves: int, **changes: Any) -> 
     sizes = None if group is None else np.unique(group, return_counts=True)[1]
     rows = lightgbm.Dataset(data.X, data.y, group=sizes, init_score=data.columns.get("offset"))
     # Without `keep_training_booster`, training ends with a round trip through the text format.
-    rounds = parameters.pop("n_estimators", ROUNDS)
+    rounds = parameters.pop("n_estimators", case.n_trees(ROUNDS))
     booster = lightgbm.train(parameters, rows, rounds, keep_training_booster=True)
     return Model(booster, partial(booster.predict, num_threads=case.threads))
 
@@ -100,7 +103,7 @@ def _xgboost(xgboost: ModuleType, case: Case, leaves: int, **changes: Any) -> Mo
         max_bin=BINS,
         nthread=case.threads,
     )
-    booster = xgboost.train(parameters, matrix, ROUNDS)
+    booster = xgboost.train(parameters, matrix, case.n_trees(ROUNDS))
     if "offset" in data.columns:
         return Model(booster, lambda X: booster.inplace_predict(X, base_margin=np.zeros(len(X))))
     return Model(booster, booster.inplace_predict)
@@ -109,7 +112,7 @@ def _xgboost(xgboost: ModuleType, case: Case, leaves: int, **changes: Any) -> Mo
 def _catboost(catboost: ModuleType, case: Case, leaves: int, **changes: Any) -> Model:
     """Its trees are symmetric, with the nearest number of leaves."""
     parameters = {
-        "iterations": ROUNDS,
+        "iterations": case.n_trees(ROUNDS),
         "learning_rate": RATE,
         "depth": round(math.log2(leaves)),
         "l2_leaf_reg": L2,
@@ -154,6 +157,8 @@ def _first_curvature(case: Case) -> float:
 def _onedal(builders: ModuleType, case: Case) -> Model:
     with np.errstate(over="ignore"):  # LightGBM splits off missing values at 1e300
         estimator = builders.convert_model(_lightgbm_trees(case))
+    if hasattr(case.data.X, "to_arrow"):  # it reads no polars
+        return Model(estimator, lambda X: predict(estimator, X.to_numpy()))
     return Model(estimator, partial(predict, estimator))
 
 

@@ -46,7 +46,7 @@ class Contestant:
     fit: Callable[[ModuleType, "Case"], Model]
     boosted: bool
     variant: str = ""
-    slow: bool = False  # takes minutes on a million rows
+    slow: bool = False  # takes minutes on a million rows or more
     on_codes: bool = False  # is handed a frame's ordinal codes, made off the clock
     error: "Error | None" = None  # in place of the task's usual one
 
@@ -67,6 +67,9 @@ class Case:
     @property
     def kind(self) -> str:
         return "Classifier" if self.data.n_classes else "Regressor"
+
+    def n_trees(self, usual: int) -> int:
+        return min(usual, self.data.max_trees or usual)
 
     def fit(self, contestant: Contestant) -> Model:
         return contestant.fit(

@@ -1,4 +1,4 @@
-"""The same random forest in each library."""
+"""The same tree, random forest and extra trees in each library."""
 
 import math
 from dataclasses import replace
@@ -6,6 +6,7 @@ from functools import partial
 from types import ModuleType
 
 import numpy as np
+import sklearn.tree
 
 from ..suite.data import predict
 from .contest import OURS, Case, Contestant, Model
@@ -20,19 +21,29 @@ def _max_features(case: Case) -> int:
     return math.isqrt(n_features) if case.data.n_classes else n_features
 
 
-def _sklearn_style(module: ModuleType, case: Case) -> Model:
-    estimator = getattr(module, "RandomForest" + case.kind)(
-        n_estimators=TREES, max_features=_max_features(case), n_jobs=case.threads, random_state=0
+def _tree(module: ModuleType, case: Case) -> Model:
+    kind = getattr(module if module.__name__ == OURS else sklearn.tree, "DecisionTree" + case.kind)
+    estimator = kind(max_depth=case.data.max_depth, random_state=0)
+    return Model(estimator.fit(case.data.X, case.data.y), partial(predict, estimator))
+
+
+def _sklearn_style(module: ModuleType, case: Case, name: str = "RandomForest") -> Model:
+    estimator = getattr(module, name + case.kind)(
+        n_estimators=case.n_trees(TREES),
+        max_depth=case.data.max_depth,
+        max_features=_max_features(case),
+        n_jobs=case.threads,
+        random_state=0,
     )
     return Model(estimator.fit(case.data.X, case.data.y), partial(predict, estimator))
 
 
-def _intelex(ensemble: ModuleType, case: Case) -> Model:
-    model = _sklearn_style(ensemble, case)
+def _intelex(ensemble: ModuleType, case: Case, name: str = "RandomForest") -> Model:
+    model = _sklearn_style(ensemble, case, name)
     # It silently hands scikit-learn whatever oneDAL cannot do, such as missing values.
     if not hasattr(model.estimator, "_onedal_estimator"):
         return replace(model, note="fell back to scikit-learn")
-    if np.isnan(case.data.X_test).any():
+    if np.isnan(np.asarray(case.data.X_test)).any():
         return replace(model, note="fell back to scikit-learn to predict")
     return model
 
@@ -42,8 +53,8 @@ def _ydf(ydf: ModuleType, case: Case) -> Model:
         ydf,
         ydf.RandomForestLearner,
         case,
-        num_trees=TREES,
-        max_depth=-1,
+        num_trees=case.n_trees(TREES),
+        max_depth=case.data.max_depth + 1 if case.data.max_depth else -1,  # it counts the root
         min_examples=1,
         num_candidate_attributes=_max_features(case),
         compute_oob_performances=False,
@@ -60,3 +71,9 @@ FORESTS = {
         Contestant("scikit-learn", _sklearn_style, boosted=False, slow=True),
     )
 }
+TREE = [Contestant(library, _tree, boosted=False) for library in (OURS, "scikit-learn")]
+EXTRA_TREES = [
+    replace(each, fit=partial(each.fit, name="ExtraTrees"))  # type: ignore[call-arg]
+    for each in FORESTS.values()
+    if each.library != "ydf"
+]

@@ -15,7 +15,7 @@ def added_peak_bytes(contestant: Contestant, case: Case) -> int:
 
 
 def _measure(contestant: Contestant, data: Dataset, threads: int) -> int:
-    Case(data.head(100), threads).fit(contestant)  # loads the library's code
+    Case(data.head(1000), threads).fit(contestant)  # loads the library's code
     Path("/proc/self/clear_refs").write_text("5")  # forgets the peak of receiving the data
     before = peak_bytes()
     Case(data, threads).fit(contestant)

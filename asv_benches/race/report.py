@@ -42,7 +42,7 @@ def line(heat: Heat) -> str:
         parts.insert(0, f"error ratio {error_ratio:.3f}")
     if ratio := heat.ratio():
         parts.insert(0, f"{ratio:5.2f}x")
-    return f"{heat.job:<22} {heat.set:<16} {heat.threads}t {heat.unit:<6} " + "  ".join(parts)
+    return f"{heat.job:<28} {heat.set:<16} {heat.threads}t {heat.unit:<6} " + "  ".join(parts)
 
 
 def _entry(name: str, result: Result) -> str:

@@ -1,8 +1,8 @@
 """The data sets of the race: a folder of Parquet files, and synthetic ones.
 
 The folder holds `NAME.parquet` files with a `target` column, and an `index.json` that maps each
-name to an object with its `task`, and under `special` any `exposure` or `group` column. Each public
-function here finds the sets for some jobs, and returns a loader for each by name.
+name to an object with its `task`, and under `special` any `exposure` or `group` column. Each
+`Finder` here finds the sets for some jobs, and returns a loader for each by name.
 """
 
 import json
@@ -93,19 +93,20 @@ def counts(folder: Path | None) -> Loaders:
 
 
 def sparse(_: Path | None) -> Loaders:
-    def load(n_rows: int = 100_000, n_features: int = 50_000) -> Dataset:
-        rng, n_all, per_row = np.random.default_rng(0), n_rows + n_rows // 3, n_features // 1000
-        # As with words, a few columns are common and most are rare.
-        columns = (n_features * rng.random((n_all, per_row)) ** 3).astype(np.int32)
-        values = rng.exponential(size=columns.size).astype(np.float32)
-        starts = np.arange(n_all + 1, dtype=np.int32) * per_row
-        X = scipy.sparse.csr_matrix((values, columns.ravel(), starts), (n_all, n_features))
-        X.sum_duplicates()
-        score = X[:, :500] @ rng.normal(size=500) + rng.normal(size=n_all)
-        y = (score > np.median(score)).astype(np.intp)
-        return Dataset(X[:n_rows], y[:n_rows], X[n_rows:], y[n_rows:], 2)
+    return {"sparse_100k": partial(words, 100_000, 50_000, per_row=50)}
 
-    return {"sparse_100k": load}
+
+def words(n_rows: int, n_features: int, per_row: int) -> Dataset:
+    rng, n_all = np.random.default_rng(0), n_rows + n_rows // 3
+    # As with words, a few columns are common and most are rare.
+    columns = (n_features * rng.random((n_all, per_row)) ** 3).astype(np.int32)
+    values = rng.exponential(size=columns.size).astype(np.float32)
+    starts = np.arange(n_all + 1, dtype=np.int32) * per_row
+    X = scipy.sparse.csr_matrix((values, columns.ravel(), starts), (n_all, n_features))
+    X.sum_duplicates()
+    score = X[:, :500] @ rng.normal(size=500) + rng.normal(size=n_all)
+    y = (score > np.median(score)).astype(np.intp)
+    return Dataset(X[:n_rows], y[:n_rows], X[n_rows:], y[n_rows:], 2)
 
 
 def polars(_: Path | None) -> Loaders:

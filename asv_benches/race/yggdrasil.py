@@ -10,7 +10,7 @@ from .contest import Case, Model
 
 def train(ydf: ModuleType, learner: type, case: Case, **parameters: Any) -> Any:
     task = ydf.Task.CLASSIFICATION if case.data.n_classes else ydf.Task.REGRESSION
-    columns = {"x": case.data.X, "y": case.data.y}
+    columns = {"x": np.asarray(case.data.X), "y": case.data.y}
     return learner(label="y", task=task, num_threads=case.threads, **parameters).train(
         columns, verbose=0
     )
@@ -18,7 +18,7 @@ def train(ydf: ModuleType, learner: type, case: Case, **parameters: Any) -> Any:
 
 def ydf_model(estimator: Any, case: Case) -> Model:
     threads = case.threads
-    return Model(estimator, lambda X: estimator.predict({"x": X}, num_threads=threads))
+    return Model(estimator, lambda X: estimator.predict({"x": np.asarray(X)}, num_threads=threads))
 
 
 def from_lightgbm(ydf: ModuleType, booster: Any, case: Case) -> Any:

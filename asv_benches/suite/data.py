@@ -20,6 +20,8 @@ class Dataset:
     columns: dict[str, np.ndarray] = field(default_factory=dict)  # "offset" or "group"
     test_columns: dict[str, np.ndarray] = field(default_factory=dict)
     coded: "Dataset | None" = None  # a frame's rows, with ordinal codes for categories
+    max_trees: int | None = None  # or rounds, where the usual models would take too long
+    max_depth: int | None = None  # of trees and forests
 
     def head(self, n_rows: int) -> "Dataset":
         """Return the set with only so many training rows."""
