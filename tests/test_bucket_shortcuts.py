@@ -31,7 +31,7 @@ def test_panels_change_no_split(monkeypatch, kind, n_classes, n_outputs, seed):
     options |= {"n_estimators": 2, "max_bins": 32 if seed == 2 else None}
     weight = rng.integers(0, 3, 600)
     in_panels = small(kind, **options).fit(X, y.squeeze(), weight)
-    monkeypatch.setattr(grow, "PanelBucketer", grow.SumBucketer)
+    monkeypatch.setattr(grow, "PanelBucketer", grow.CountBucketer)
     singly = small(kind, **options).fit(X, y.squeeze(), weight)
     assert_same_splits(in_panels, singly)
     assert_allclose(trees_of(in_panels)[0].gain, trees_of(singly)[0].gain, atol=1e-9)

@@ -27,7 +27,7 @@ cdef class LocalBucketer(PanelBucketer):
     cdef int search(self, Node* nodes, size_t start, size_t stop) except -1 nogil:
         with gil:
             self.restate(nodes, start, stop)
-        return SumBucketer.search(self, nodes, start, stop)
+        return CountBucketer.search(self, nodes, start, stop)
 
     cdef int restate(self, const Node* nodes, size_t start, size_t stop) except -1:
         cdef Py_ssize_t[::1] starts = np.zeros(stop - start + 1, np.intp)

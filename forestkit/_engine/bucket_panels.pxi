@@ -29,7 +29,7 @@ cdef inline i32x4 splat_keys(int32_t x) noexcept nogil:
     return make_i32x4(x, x, x, x)
 
 
-cdef class PanelBucketer(SumBucketer):
+cdef class PanelBucketer(CountBucketer):
     cdef uint32_t* n_codes  # of each feature, as far as the choice of a panel goes
     cdef uint32_t* waiting
     cdef f64x4* tallies

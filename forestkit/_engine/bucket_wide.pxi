@@ -15,7 +15,7 @@ cdef enum:
 
 
 @cython.final
-cdef class WideBucketer(SumBucketer):
+cdef class WideBucketer(CountBucketer):
     """Has a partner like itself for each further thread of the team."""
 
     cdef list partners
@@ -49,7 +49,7 @@ cdef class WideBucketer(SumBucketer):
             self.members = <void**>self.arena.take(self.team.size * sizeof(void*))
         for i, member in enumerate([self, *self.partners]):
             self.members[i], member.team = <void*>member, self.team
-            SumBucketer.load(member, statistics, weight, min_weight)
+            CountBucketer.load(member, statistics, weight, min_weight)
 
     cdef int search_listed(self, Node* node, uint32_t* features, size_t n) except -1 nogil:
         cdef size_t i
