@@ -3,7 +3,7 @@
 import numpy as np
 
 from libc.float cimport DBL_MAX, DBL_MIN
-from libc.stdint cimport UINT32_MAX, UINT64_MAX, int32_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport UINT32_MAX, UINT64_MAX, int32_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 cdef enum:
@@ -48,6 +48,7 @@ cdef class RowBucketer(Bucketer):
     cdef Pool states
     cdef uint32_t* dealt
     cdef Drawn* drawn
+    cdef uint64_t* distrusted  # for each feature, the last search that took its levels as numbers
     cdef uint64_t n_searches
     cdef size_t n_bit_bytes
     cdef bint random_thresholds
@@ -87,6 +88,7 @@ cdef class RowBucketer(Bucketer):
         self.keys = <uint32_t*>self.arena.take(4 * source.n_rows)
         self.dealt = <uint32_t*>self.arena.take(4 * source.n_features)
         self.drawn = <Drawn*>self.arena.take(sizeof(Drawn) * source.n_features)
+        self.distrusted = <uint64_t*>self.arena.take(8 * source.n_features)
         self.totals = <double*>self.arena.take(8 * (max_width + 1))
         self.running = <double*>self.arena.take(8 * max_width)
         if source.has_sets:
@@ -229,8 +231,12 @@ cdef class RowBucketer(Bucketer):
             if not n or self.search_listed(node, self.dealt, n):
                 break
         self.drain(NULL)
-        if self.random_thresholds and node.best.gain >= 0 and not self.scorer.in_numpy:
+        if node.best.gain < 0 or self.scorer.in_numpy:
+            return 0
+        if self.random_thresholds:
             self.place_drawn(node)
+        elif self.distrusted[feature_of(node.best.tag)] == self.n_searches:
+            self.find_threshold(node)  # later, it would take grouping the levels again to know
         return 0
 
     cdef inline size_t keep_tie_winner(self, const Node* node, size_t n) noexcept nogil:
@@ -283,6 +289,8 @@ cdef class RowBucketer(Bucketer):
                 cut = draw(node.key, THRESHOLD, f) % (self.levels.n_ordered - 1)
                 return self.bucket_levels(f, cut, cut + 1)
             return self.bucket_levels(f, 0, self.levels.n_ordered - 1)
+        if self.source.features[f].splits_on_sets:
+            self.distrusted[f] = self.n_searches
         if self.is_sorted(f):
             return self.bucket_sorted(f, self.sorted_lists.of_node(f, self.start), missing_code)
         if self.random_thresholds:
@@ -299,6 +307,7 @@ cdef class RowBucketer(Bucketer):
         """After gather_keys. Many levels that cannot be trusted are left to split as numbers do."""
         cdef const Feature* feature = &self.source.features[f]
         cdef uint64_t shuffle_key = draw(node.key, THRESHOLD, f)
+        cdef uint32_t* keys = self.keys
         cdef size_t i
         if not has_many_levels(feature):
             self.levels.by_codes(feature, self.bucket_width)
@@ -318,7 +327,7 @@ cdef class RowBucketer(Bucketer):
             self.gather_keys(f)
             return False
         for i in range(self.n):
-            self.keys[i] //= 2
+            keys[i] //= 2
         self.levels.sort(self.n_keyed_statistics)
         return True
 

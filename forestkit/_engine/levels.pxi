@@ -28,6 +28,7 @@ cdef class Levels(Buckets):
     cdef Growable key_memory
     cdef uint8_t* is_keyed  # for each of the sums: whether the default key looks at it
     cdef uint32_t* by_code
+    cdef uint32_t* turns  # for each of a node's rows, how many before it have its level
     cdef uint32_t* codes
     cdef uint32_t* spare
     cdef bint is_grouped
@@ -46,6 +47,7 @@ cdef class Levels(Buckets):
         self.is_keyed = <uint8_t*>self.arena.take(max_width)
         memset(self.is_keyed + FIRST_STATISTIC, True, max_width - FIRST_STATISTIC)
         self.by_code = <uint32_t*>self.arena.take(4 * n_codes)
+        self.turns = <uint32_t*>self.arena.take(4 * source.n_rows)
         self.codes = <uint32_t*>self.arena.take(4 * n_codes)
         self.spare = <uint32_t*>self.arena.take(4 * n_codes)
         self.centre = <double*>self.arena.take(8 * max_width)
@@ -68,25 +70,27 @@ cdef class Levels(Buckets):
     ) except -1 nogil:
         """Replace codes by buckets, two for each common level; say whether there are such."""
         cdef uint32_t* by_code = self.by_code
+        cdef uint32_t* turns = self.turns
+        cdef uint32_t* seen = self.spare
         cdef size_t n_seen = 0, n_groups = 1, i
         cdef uint32_t code
         for i in range(n):
-            self.spare[n_seen] = keys[i]
-            n_seen += not by_code[keys[i]]
-            by_code[keys[i]] += 1
+            code = keys[i]
+            turns[i], by_code[code] = by_code[code], by_code[code] + 1
+        for i in range(n):
+            seen[n_seen], n_seen = keys[i], n_seen + (turns[i] == 0)
         self.is_grouped, self.missing_code = True, feature.missing_code
         self.codes[0] = feature.missing_code
         for i in range(n_seen):
-            code = self.spare[i]
+            code = seen[i]
             if by_code[code] >= MIN_LEVEL_ROWS and code != feature.missing_code:
                 by_code[code], self.codes[n_groups], n_groups = 2 * n_groups, code, n_groups + 1
             else:
                 by_code[code] = i % 2
         for i in range(n if n_groups > 2 else 0):
-            code = keys[i]
-            keys[i], by_code[code] = by_code[code], by_code[code] ^ 1
+            keys[i] = by_code[keys[i]] ^ turns[i] & 1
         for i in range(n_seen):
-            by_code[self.spare[i]] = 0
+            by_code[seen[i]] = 0
         if n_groups > 2:
             self.begin(2 * n_groups, width)
         return n_groups > 2
