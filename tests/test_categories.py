@@ -182,8 +182,11 @@ def test_predictions_follow_the_public_arrays(kind, levels):
                 assert (found[rows] == node).all()
             if not getattr(model, "bootstrap", False):
                 assert (rows < len(y)).sum() == tree.n_node_samples[node]
-    # Many rows are swept, and few are walked.
-    assert_array_equal(output(model, X)[-40:], output(model, X[-40:]))
+    swept, walked = (
+        model._run(lambda ensemble, rows, _, by=sweeps: ensemble.predict_by(rows, by), X)
+        for sweeps in (True, False)
+    )
+    assert_array_equal(swept, walked)
     assert_array_equal(output(model, X)[-1:], output(model, X[-1:]))
 
 

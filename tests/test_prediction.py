@@ -6,6 +6,7 @@ import numpy as np
 import oracle
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from support import BOOSTERS, ESTIMATORS, data_for, each, output, small, trees_of
 
 import forestkit as fk
@@ -28,6 +29,11 @@ def check_predictions(model, X):
     trees = trees_of(model)
     leaves = np.column_stack([oracle.leaves_of(tree, X) for tree in trees])
     assert_array_equal(model.apply(X).reshape(len(X), -1), leaves)
+    ensemble = model._ensemble
+    assert_array_equal(ensemble.predict_by(X, sweeps=True), ensemble.predict_by(X, sweeps=False))
+    thinned = np.where(np.random.default_rng(0).random(X.shape) < 0.3, X, 0)
+    for rows in (thinned, 0 * thinned[:3].astype(bool)):
+        assert_array_equal(model.apply(sparse.csr_array(rows)), model.apply(rows))
     values = np.array([tree.value[at, 0] for tree, at in zip(trees, leaves.T, strict=True)])
     if type(model) in BOOSTERS:
         scores = getattr(model, "decision_function", model.predict)(X).reshape(len(X), -1)
@@ -41,7 +47,7 @@ def check_predictions(model, X):
 @each(ESTIMATORS)
 @pytest.mark.parametrize("max_leaf_nodes", [2, 31, 256, 257])
 def test_batches_of_any_size(kind, max_leaf_nodes):
-    """Up to 1,024 walks take the short path; then 48 rows of up to 256 leaves are swept."""
+    """Walks fill 504 lanes, flocks have 64 rows, and a sweep has 256 rows and leaves a byte."""
     X, y = data_for(kind, 1500, 3, n_classes=3, missing=0.1)
     y = np.where(np.arange(len(y)) % 2, y, np.roll(y, 1))
     options = {"min_samples_leaf": 1, "n_estimators": 9} if kind in BOOSTERS else {}
@@ -49,9 +55,11 @@ def test_batches_of_any_size(kind, max_leaf_nodes):
     assert max(tree.n_leaves for tree in trees_of(model)) == max_leaf_nodes
     rows = probes(model, X, 1300)
     check_predictions(model, rows)
-    whole = output(model, rows)
-    for n in (1, 2, 37, 38, 47, 48, 49, 113, 114, 128, 129, 255, 256, 257, 1024, 1025):
-        assert_array_equal(output(model, rows[-n:]), whole[-n:])
+    whole = model._ensemble.predict(rows)
+    for n in (1, 2, 56, 57, 63, 64, 65, 128, 129, 255, 256, 257, 504, 505, 1025):
+        for sweeps in (False, True):
+            assert_array_equal(model._ensemble.predict_by(rows[-n:], sweeps), whole[-n:])
+        assert_array_equal(model._scores(sparse.csr_array(rows[-n:])), whole[-n:])
 
 
 @pytest.mark.parametrize("n_rows", [1, 47, 48, 300])
@@ -76,10 +84,11 @@ def test_many_bytes_of_thresholds():
 
 
 @pytest.mark.parametrize("growth", [3.0, 1 / 3.0], ids=["left", "right"])
-def test_a_chain_of_256_leaves(growth):
-    X = np.arange(256.0)[:, np.newaxis]
+@pytest.mark.parametrize("n_leaves", [256, 600])
+def test_a_chain(growth, n_leaves):
+    X = np.arange(float(n_leaves))[:, np.newaxis]
     model = fk.DecisionTreeRegressor().fit(X * np.log(growth), X[:, 0] % 2)
-    assert model.get_n_leaves() == 256
+    assert model.get_n_leaves() == n_leaves
     check_predictions(model, probes(model, X, 2000))
 
 
@@ -115,11 +124,22 @@ def test_dtypes_and_strides(kind, layout):
         plain = np.array(rows, np.float64, order="C")
         assert_array_equal(output(model, rows), output(model, plain))
         assert_array_equal(model.apply(rows), model.apply(plain))
+        if model._ensemble.accepts(rows):
+            for sweeps in (False, True):
+                assert_array_equal(model._ensemble.predict_by(rows, sweeps), model._scores(plain))
+
+
+def test_staged_sums_follow_shared_leaf_values():
+    X, y = data_for(fk.RandomForestClassifier, n_classes=3)
+    model = small(fk.RandomForestClassifier).fit(X, y)
+    assert model[0].tree_.value_of_leaf is not None
+    (total,) = model._staged_sums(X, len(model))
+    assert_array_equal(total / len(model), model.predict_proba(X))
 
 
 @each([fk.RandomForestRegressor, fk.GradientBoostingClassifier])
 def test_threads_share_one_model(kind):
-    X, y = data_for(kind, 4000)
+    X, y = data_for(kind, 40_000)
     serial, shared = (small(kind).fit(X[:500], y[:500]) for _ in range(2))
     batches = np.array_split(X, 16)
     with ThreadPoolExecutor(8) as pool:

@@ -78,3 +78,11 @@ class Draft(NamedTuple):
     split_descriptions: Floats | None
     """If ordered or local: values and then impurity, (n_nodes, n_outputs, n_values + 1)."""
     leaf_descriptions: Floats | None
+
+
+class SparseRows(NamedTuple):
+    """Rows to predict, as in a CSR matrix. A row may repeat a feature that no split reads."""
+
+    starts: Integers
+    features: Integers
+    values: Floats

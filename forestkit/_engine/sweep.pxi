@@ -2,7 +2,8 @@
 #
 # Rows are coded as bytes against the model's own thresholds. Each split then picks, by a byte
 # compare and a blend, between the leaves that its two subtrees reached. That is more comparisons
-# than a walk makes, but a vector does dozens of them in a cycle.
+# than a walk makes, but a vector does dozens of them in a cycle. Past 256 leaves, their numbers
+# wrap, and a second pass over the few splits that decide the high byte makes that good.
 
 import numpy as np
 
@@ -22,30 +23,45 @@ from forestkit._native.vector cimport (
 
 cdef enum:
     SWEPT_ROWS = 256
-    MAX_SWEPT_SPLITS = 255
+    MAX_SWEPT_SPLITS = 4095
     BAND_THRESHOLDS = 254  # the codes of a byte, less one, leaving another for missing values
     SWEPT_LEVELS = 127  # the bits of sixteen bytes, less one for all other values
     TREES_AT_ONCE = 4
 
 # Scratch memory is a stack of planes, each a byte for every row: one of zeros, the leaves of a few
-# trees, the results of subtrees, and two for each band, with missing values last and first.
+# trees, two for each band, with missing values last and first, and the results of subtrees.
 # A band of categories has instead which byte of a set holds each row's bit, and that bit.
 cdef enum:
     ZERO_PLANE = 0
     LEAF_PLANES = 1
-    SUBTREE_PLANES = LEAF_PLANES + TREES_AT_ONCE
-    BAND_PLANES = SUBTREE_PLANES + MAX_SWEPT_SPLITS
+    BAND_PLANES = LEAF_PLANES + 2 * TREES_AT_ONCE
 
 # As many of a feature's thresholds as a byte can tell apart; none for its categories.
 cdef struct Band:
     const double* thresholds
     size_t n_thresholds, feature
 
+# Where a split looks. Its set is numbered from one; zero stands for a threshold.
+cdef struct Place:
+    uint32_t band, code, set_number
+
+cdef struct Subtree:
+    size_t first, last  # of its leaves' numbers, shifted down to the byte in hand
+    size_t plane
+
 cdef struct Step:
     uint32_t codes, left, right, result  # byte offsets of planes
     uint8_t last_left_code  # signed, as the planes are
-    uint8_t n_left_leaves
-    uint32_t set_number  # from one; zero for a threshold
+    uint8_t right_offset
+    uint32_t set_number
+
+
+cdef inline size_t bytes_per_leaf(const TreeView* tree) noexcept nogil:
+    return 1 + (tree.n_splits > 255)
+
+
+cdef inline size_t leaf_plane(size_t tree, size_t byte) noexcept nogil:
+    return LEAF_PLANES + byte * TREES_AT_ONCE + tree % TREES_AT_ONCE
 
 
 cdef inline void take_step(Step step, const uint8_t* sets, uint8_t* planes) noexcept nogil:
@@ -53,7 +69,7 @@ cdef inline void take_step(Step step, const uint8_t* sets, uint8_t* planes) noex
     cdef const u8v* codes = <u8v*>(planes + step.codes)
     cdef const u8v* left = <u8v*>(planes + step.left)
     cdef const u8v* right = <u8v*>(planes + step.right)
-    cdef u8v last_left = splat_u8(step.last_left_code), offset = splat_u8(step.n_left_leaves)
+    cdef u8v last_left = splat_u8(step.last_left_code), offset = splat_u8(step.right_offset)
     cdef size_t v, n = SWEPT_ROWS // VECTOR_BYTES
     cdef u8v bits
     if step.set_number:
@@ -72,7 +88,7 @@ cdef class Sweep:
     cdef Step* steps
     cdef uint8_t* sets
     cdef size_t* first_steps
-    cdef size_t n_bands, n_trees
+    cdef size_t n_bands, n_trees, n_steps, n_planes
 
     cdef int prepare(self, list trees, const TreeView* views) except -1:
         splits = np.frombuffer(b"".join([tree.splits.tobytes() for tree in trees]), SPLIT)
@@ -86,19 +102,20 @@ cdef class Sweep:
         band_starts = np.append(np.flatnonzero(codes == 0), len(codes))
         band_of_split = (np.cumsum(codes == 0) - 1)[threshold_of_split]
         self.n_bands, self.n_trees = len(band_starts) - 1, len(trees)
-        self.arrays = [thresholds]
+        self.n_planes, self.arrays = BAND_PLANES + 2 * self.n_bands, [thresholds]
         self.bands = <Band*>self.allocate(self.n_bands * sizeof(Band))
-        self.steps = <Step*>self.allocate(len(splits) * sizeof(Step))
+        self.steps = <Step*>self.allocate(2 * len(splits) * sizeof(Step))
         self.first_steps = <size_t*>self.allocate((self.n_trees + 1) * sizeof(size_t))
         for band, (start, stop) in enumerate(zip(band_starts.tolist(), band_starts[1:].tolist())):
             self.bands[band] = Band(
                 <double*>cnp.PyArray_DATA(thresholds) + <size_t>start,
                 0 if features[start] % 2 else stop - start, features[start] // 2,
             )
-        for t, tree in enumerate(trees):
-            self.first_steps[t + 1] = self.first_steps[t] + len(tree.splits)
         self.sets = <uint8_t*>self.allocate(16 * (1 + on_set.sum()))
-        self.write_steps(views, band_of_split, codes[threshold_of_split])
+        places = np.column_stack(
+            [band_of_split, codes[threshold_of_split], on_set.cumsum() * on_set]
+        ).astype(np.uint32, order="C")
+        self.write_steps(views, <Place*>cnp.PyArray_DATA(places))
         return 0
 
     cdef void* allocate(self, size_t n_bytes) except NULL:
@@ -106,45 +123,47 @@ cdef class Sweep:
         self.arrays.append(array)
         return cnp.PyArray_DATA(array)
 
-    cdef void write_steps(
-        self, const TreeView* trees, const Py_ssize_t[::1] bands, const Py_ssize_t[::1] codes
-    ) noexcept:
-        """Preorder read backwards has children first, and their results make a stack."""
-        cdef size_t[MAX_SWEPT_SPLITS] n_leaves
-        cdef size_t t, i, depth, n_left, n_right, code, n_sets = 0
-        cdef const Split* split
-        cdef Step* step = self.steps
-        cdef bint missing_left
+    cdef void write_steps(self, const TreeView* trees, const Place* places) noexcept:
+        cdef size_t t, byte
         for t in range(self.n_trees):
-            depth = 0
-            for i in range(self.first_steps[t + 1], self.first_steps[t], -1):
-                split = &trees[t].splits[i - 1 - self.first_steps[t]]
-                if is_on_set(split):
-                    n_sets = step.set_number = n_sets + 1
-                    for code in range(SWEPT_LEVELS):
-                        self.sets[16 * n_sets + code // 8] |= (
-                            side_of(split, trees[t].levels, code) == LEFT
-                        ) << code % 8
-                missing_left = split.child[MISSING] == split.child[LEFT]
-                step.codes = (BAND_PLANES + 2 * bands[i - 1] + missing_left) * SWEPT_ROWS
-                step.last_left_code = (codes[i - 1] + missing_left) ^ 128
-                step.left = step.right = ZERO_PLANE
-                n_left = n_right = 1
-                if split.child[LEFT] > 0:
-                    depth -= 1
-                    step.left, n_left = (SUBTREE_PLANES + depth) * SWEPT_ROWS, n_leaves[depth]
-                if split.child[RIGHT] > 0:
-                    depth -= 1
-                    step.right, n_right = (SUBTREE_PLANES + depth) * SWEPT_ROWS, n_leaves[depth]
-                step.result, step.n_left_leaves = (SUBTREE_PLANES + depth) * SWEPT_ROWS, n_left
-                if i - 1 == self.first_steps[t]:
-                    step.result = (LEAF_PLANES + t % TREES_AT_ONCE) * SWEPT_ROWS
-                n_leaves[depth] = n_left + n_right
-                depth += 1
-                step += 1
+            for byte in range(bytes_per_leaf(&trees[t]) if trees[t].n_splits else 0):
+                self.write_subtree(&trees[t], places, 0, 8 * byte, BAND_PLANES + 2 * self.n_bands)
+                self.steps[self.n_steps - 1].result = leaf_plane(t, byte) * SWEPT_ROWS
+            self.first_steps[t + 1], places = self.n_steps, places + trees[t].n_splits
+
+    cdef Subtree write_subtree(
+        self, const TreeView* tree, const Place* places, size_t i, int shift, size_t free_plane
+    ) noexcept:
+        """The steps that leave in the free plane one byte of each row's leaf, less the first's."""
+        cdef const Split* split = &tree.splits[i]
+        cdef Subtree[2] sides
+        cdef size_t side, code, plane = free_plane
+        cdef int child
+        for side in range(2):
+            child = split.child[side]
+            if child < 0:
+                sides[side] = Subtree(~child >> shift, ~child >> shift, ZERO_PLANE)
+            else:
+                sides[side] = self.write_subtree(tree, places, i + child, shift, plane)
+                plane += sides[side].plane != ZERO_PLANE
+        if sides[LEFT].first == sides[RIGHT].last:
+            return sides[LEFT]
+        for code in range(SWEPT_LEVELS if is_on_set(split) else 0):
+            self.sets[16 * places[i].set_number + code // 8] |= (
+                side_of(split, tree.levels, code) == LEFT
+            ) << code % 8
+        cdef bint missing_left = split.child[MISSING] == split.child[LEFT]
+        self.steps[self.n_steps] = Step(
+            (BAND_PLANES + 2 * places[i].band + missing_left) * SWEPT_ROWS,
+            sides[LEFT].plane * SWEPT_ROWS, sides[RIGHT].plane * SWEPT_ROWS,
+            free_plane * SWEPT_ROWS, (places[i].code + missing_left) ^ 128,
+            sides[RIGHT].first - sides[LEFT].first, places[i].set_number,
+        )
+        self.n_steps, self.n_planes = self.n_steps + 1, max(self.n_planes, free_plane + 1)
+        return Subtree(sides[LEFT].first, sides[RIGHT].last, free_plane)
 
     cdef inline size_t scratch_bytes(self) noexcept nogil:
-        return (BAND_PLANES + 2 * self.n_bands + 1) * SWEPT_ROWS
+        return (self.n_planes + 1) * SWEPT_ROWS
 
     cdef void code_rows(
         self, const Matrix* X, size_t start, size_t n, uint8_t* planes
@@ -190,31 +209,37 @@ cdef class Sweep:
             stop = min(first + TREES_AT_ONCE, self.n_trees)
             for t in range(first, stop):
                 if not trees[t].n_splits:
-                    memset(planes + (LEAF_PLANES + t - first) * SWEPT_ROWS, 0, SWEPT_ROWS)
+                    memset(planes + leaf_plane(t, 0) * SWEPT_ROWS, 0, SWEPT_ROWS)
             for s in range(self.first_steps[first], self.first_steps[stop]):
                 take_step(steps[s], self.sets, planes)
-            add_leaves(
-                trees + first, stop - first, planes + LEAF_PLANES * SWEPT_ROWS, n, scores, n_outputs
-            )
+            add_leaves(trees + first, stop - first, planes, n, scores, n_outputs)
 
 
 cdef inline void add_leaves(
-    const TreeView* trees, size_t n_trees, const uint8_t* leaves, size_t n, double* scores,
+    const TreeView* trees, size_t n_trees, const uint8_t* planes, size_t n, double* scores,
     size_t n_outputs,
 ) noexcept nogil:
     cdef const double* values[TREES_AT_ONCE]
+    cdef const uint8_t* low = planes + leaf_plane(0, 0) * SWEPT_ROWS
+    cdef const uint8_t* high = planes + leaf_plane(0, 1) * SWEPT_ROWS
+    cdef uint32_t[SWEPT_ROWS] leaves
     cdef bint plain = n_trees == TREES_AT_ONCE and n_outputs == 1
     cdef double score
     cdef size_t t, i
     for t in range(n_trees):
         values[t] = trees[t].values
-        plain &= trees[t].value_of_leaf == NULL
-    if not plain:
-        for t in range(n_trees):
-            add_values(&trees[t], leaves + t * SWEPT_ROWS, n, scores, n_outputs)
+        plain &= trees[t].value_of_leaf == NULL and bytes_per_leaf(&trees[t]) == 1
+    if plain:
+        for i in range(n):
+            score = scores[i]
+            for t in range(TREES_AT_ONCE):
+                score += values[t][low[t * SWEPT_ROWS + i]]
+            scores[i] = score
         return
-    for i in range(n):
-        score = scores[i]
-        for t in range(TREES_AT_ONCE):
-            score += values[t][leaves[t * SWEPT_ROWS + i]]
-        scores[i] = score
+    for t in range(n_trees):
+        if bytes_per_leaf(&trees[t]) == 1:
+            add_values(&trees[t], low + t * SWEPT_ROWS, n, scores, n_outputs)
+            continue
+        for i in range(SWEPT_ROWS):
+            leaves[i] = high[t * SWEPT_ROWS + i] << 8 | low[t * SWEPT_ROWS + i]
+        add_values(&trees[t], &leaves[0], n, scores, n_outputs)

@@ -1,8 +1,9 @@
-"""Runs an ensemble over a table, in blocks that are small enough to make dense."""
+"""Runs an ensemble over a table, in blocks that are small enough to convert."""
 
 import dataclasses
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from forestkit._data.schema import Schema
 from forestkit._data.table import ArrayTable, ColumnTable, SparseTable, Table, float_type
 from forestkit._engine import predict
+from forestkit._engine.records import SparseRows
 from forestkit._native.threads import Team, thread_count
 from forestkit._typing import Array, Floats, Integers
 from forestkit.tree._tree import Tree
@@ -18,6 +20,7 @@ Method = Callable[..., Array]
 """Such as `Ensemble.predict`: from an ensemble, a matrix and `n_jobs` to a result for each row."""
 
 _VALUES_PER_BLOCK = 1_000_000
+_ENTRIES_PER_BLOCK = 1 << 18
 _MIN_BLOCK_ROWS = 1000
 _MIN_SPARSE_ROWS = 64
 # So many trees share a reading of the features, and their leaves are held at once.
@@ -37,13 +40,18 @@ def run(
         return method(ensemble, table, n_jobs, *by_row)
     if isinstance(table, ArrayTable) and ensemble.accepts(table.array):
         return method(ensemble, table.array, n_jobs, *by_row)
-    if isinstance(table, SparseTable):
-        ensemble, slots = _narrowed(ensemble)
-        read = _sparse_reader(table, slots, ensemble.n_features)
-    else:
+    read: Callable[[slice], Array | SparseRows]
+    if not isinstance(table, SparseTable):
         read = _dense_reader(table, schema)
-    least = _MIN_SPARSE_ROWS if isinstance(table, SparseTable) else _MIN_BLOCK_ROWS
-    height = max(_VALUES_PER_BLOCK // ensemble.n_features, least)
+        height = max(_VALUES_PER_BLOCK // ensemble.n_features, _MIN_BLOCK_ROWS)
+    elif method in (predict.Ensemble.predict, predict.Ensemble.find_leaves):
+        ensemble, slots = _narrowed(ensemble)
+        read = partial(_sparse_rows, table.matrix.tocsr(), slots)
+        height = max(_ENTRIES_PER_BLOCK * len(table) // (table.matrix.nnz + 1), _MIN_SPARSE_ROWS)
+    else:
+        ensemble, slots = _narrowed(ensemble)
+        read = _spreading_reader(table, slots, ensemble.n_features)
+        height = max(_VALUES_PER_BLOCK // ensemble.n_features, _MIN_SPARSE_ROWS)
     n_blocks = -(-len(table) // height)
     if n_blocks == 1:
         return method(ensemble, read(slice(0, len(table))), n_jobs, *by_row)
@@ -74,7 +82,8 @@ def leaves_by_tree(
 def add_tree(scores: Floats, output: int, tree: Tree, leaves: Integers) -> int:
     """Add its values to the rows of `scores` from that output on. Return the next tree's output."""
     stop = output + tree.values.shape[1]
-    scores[output:stop] += tree.values.T.take(leaves, axis=1)
+    rows = leaves if tree.value_of_leaf is None else tree.value_of_leaf.take(leaves)
+    scores[output:stop] += tree.values.T.take(rows, axis=1)
     return stop % len(scores)
 
 
@@ -96,7 +105,14 @@ def _dense_reader(table: Table, schema: Schema) -> Callable[[slice], Array]:
     return read
 
 
-def _sparse_reader(table: SparseTable, slots: Integers, width: int) -> Callable[[slice], Array]:
+def _sparse_rows(matrix: Any, slots: Integers, rows: slice) -> SparseRows:
+    starts = matrix.indptr[rows.start : rows.stop + 1].astype(np.intp)
+    entries = slice(starts[0], starts[-1])
+    values = np.require(matrix.data[entries], np.float64, ["A", "C"])
+    return SparseRows(starts - starts[0], slots.take(matrix.indices[entries]), values)
+
+
+def _spreading_reader(table: SparseTable, slots: Integers, width: int) -> Callable[[slice], Array]:
     """Each thread keeps a block of zeros, and takes out the entries that it last put in."""
     matrix, own = table.matrix.tocsr(), threading.local()
 
@@ -109,7 +125,7 @@ def _sparse_reader(table: SparseTable, slots: Integers, width: int) -> Callable[
         entries = slice(starts[0], starts[-1])
         # Column by column: rows that go down a long branch together read the same cache lines.
         own.filled = np.repeat(np.arange(height), np.diff(starts))
-        own.filled += slots[matrix.indices[entries]] * np.intp(height)
+        own.filled += slots.take(matrix.indices[entries]) * np.intp(height)
         own.cells[own.filled] = matrix.data[entries]
         return own.cells[: height * width].reshape(width, height).T
 
