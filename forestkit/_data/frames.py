@@ -11,8 +11,9 @@ from forestkit._data.column import Column, Levels, levels_of
 from forestkit._data.values import CATEGORIES, DATES, DURATIONS, NUMBERS, seconds
 from forestkit._typing import Array
 
-# Up to so many rows, going through the columns one by one takes longer than copying them all.
+# Up to so many rows or values, going through the columns takes longer than copying them all.
 _SHORT_FRAME = 4096
+_SMALL_FRAME = 1 << 21
 
 
 class SeriesColumn(Column):
@@ -124,10 +125,16 @@ class Frame:
         return getattr(self.native, "column_names", None) or list(self.native.columns)
 
     def matrix(self) -> Array | None:
-        """A short pandas frame of one plain numeric type, as an array."""
-        if self.is_pandas and self.shape[0] <= _SHORT_FRAME:
+        """A short or small frame of one plain numeric type, as an array."""
+        if self.shape[0] > max(_SHORT_FRAME, _SMALL_FRAME // self.shape[1]):
+            return None
+        if self.is_pandas:
             dtype, *others = set(self.native.dtypes.array.to_numpy())
             if not others and isinstance(dtype, np.dtype) and dtype.kind in "biuf":
+                return self.native.to_numpy()
+        elif dependencies.is_polars_dataframe(self.native):
+            polars = dependencies.get_polars()
+            if set(self.native.dtypes) in ({polars.Float32}, {polars.Float64}):
                 return self.native.to_numpy()
         return None
 
