@@ -139,6 +139,11 @@ class Tree:
         return self.splits["child"][:, MISSING] == 0
 
     @cached_property
+    def split_kind(self) -> Integers:
+        """0 where a node splits at a threshold, 1 on a set of categories, and -1 for a leaf."""
+        return self._by_node(self.on_set.astype(np.int8), _NO_CHILD)
+
+    @cached_property
     def left_categories(self) -> Array:
         """For nodes that split on a set: the indices into `categories_` that go left. Else None."""
         sets = np.full(len(self.splits), None)
