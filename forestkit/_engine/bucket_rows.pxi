@@ -187,6 +187,8 @@ cdef class RowBucketer(Bucketer):
         return range_of(self.keys, self.n_keys)
 
     cdef int begin(self, const uint8_t* active) except -1 nogil:
+        if self.picker is not None:
+            self.picker.begin(NULL, 0)
         return self.row_set.fill_root(active, self.carries)
 
     cdef int label(self, const int32_t* leaves, size_t n_leaves) except -1 nogil:
