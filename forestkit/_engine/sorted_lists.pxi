@@ -66,8 +66,10 @@ cdef class SortedLists:
             bits = kept[byte]
             if bits and not is_marked:
                 is_marked = True
-                for i in range(n):
-                    goes_right[rows[i]] = i >= n_left
+                for i in range(n_left):
+                    goes_right[rows[i]] = False
+                for i in range(n_left, n):
+                    goes_right[rows[i]] = True
             while bits:
                 partition_rows(
                     goes_right, 1, 1, self.of_node(8 * byte + lowest_bit(bits), start), n,
