@@ -27,6 +27,9 @@ def awkward(n_rows, dtype):
         rng.choice(extremes, n_rows),
         1 + info.eps * rng.integers(4, size=n_rows),
         np.where(rng.random(n_rows) < 0.3, np.nan, rng.normal(size=n_rows)),
+        1 + info.eps * rng.permutation(n_rows),  # too close for the keys of the sort
+        rng.choice([np.nan, -np.nan, *range(254)], n_rows),
+        rng.integers(255, size=n_rows),
         np.full(n_rows, 2),
         np.full(n_rows, np.nan),
     ]

@@ -14,6 +14,7 @@ cnp.import_array()
 
 cdef enum:
     TILE_ROWS = 256
+    TRANSPOSED_ROWS = 64
     LEAST_BINS = 12
     FINEST = 16  # beyond those, bins are at most so many times finer than a dense feature's
 
@@ -21,6 +22,19 @@ ctypedef fused Code:
     uint8_t
     uint16_t
     uint32_t
+
+
+def transpose(const floating[:, :] X):
+    """A contiguous copy of each column. NumPy's would fetch a row's cache line for each."""
+    cdef Py_ssize_t n_rows = X.shape[0], start, i, j
+    result = np.empty((X.shape[1], n_rows), np.float32 if floating is float else np.float64)
+    cdef floating[:, ::1] columns = result
+    with nogil:
+        for start from 0 <= start < n_rows by TRANSPOSED_ROWS:
+            for j in range(X.shape[1]):
+                for i in range(start, min(start + TRANSPOSED_ROWS, n_rows)):
+                    columns[j, i] = X[i, j]
+    return result
 
 
 cdef size_t merge_equal(
@@ -166,4 +180,5 @@ def encode(const floating[:, :] X, list bounds, list codes, size_t first_row):
     return [columns[j].has_missing for j in range(n_columns)]
 
 
+include "rank_coder.pxi"
 include "sparse_coder.pxi"
