@@ -1,6 +1,7 @@
 """One column of the user's data, read as numbers or as levels, and never changed."""
 
 import itertools
+from collections import Counter
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -23,6 +24,18 @@ class Levels(NamedTuple):
     used: Integers
     values: list[Any]
     """Of the codes used."""
+
+    def counts(self) -> Counter[Any]:
+        """How many rows have each value."""
+        by_code = np.bincount(self.codes.astype(np.intp) + 1, minlength=1)[1:]
+        counts = by_code[self.used].tolist()
+        by_value = Counter(dict(zip(self.values, counts, strict=True)))
+        if len(by_value) < len(counts):
+            # Several codes share a value.
+            by_value.clear()
+            for value, count in zip(self.values, counts, strict=True):
+                by_value[value] += count
+        return by_value
 
     def reader(self, numbers: Any) -> Reader:
         """For a number in place of each value."""

@@ -22,8 +22,11 @@ from forestkit._data.values import is_missing
 from forestkit._typing import Array, Floats
 
 
-def learn_features(estimator: Any, X: Any) -> tuple[Schema, Table]:
-    """Also records `n_features_in_` and `feature_names_in_` on the estimator."""
+def learn_features(estimator: Any, X: Any, counts: dict[int, Counter[Any]] | None = None) -> tuple[Schema, Table]:
+    """Also records `n_features_in_` and `feature_names_in_` on the estimator.
+
+    `counts` is filled with the number of rows in each column's categories.
+    """
     named = estimator.categorical_features
     named = None if isinstance(named, str) and named == "from_dtype" else named
     data = frame_of(X) or _checked_array(estimator, X, named is not None)
@@ -36,7 +39,7 @@ def learn_features(estimator: Any, X: Any) -> tuple[Schema, Table]:
         estimator, data.native if isinstance(data, Frame) else data, skip_check_array=True
     )
     schema = Schema(data.shape[1], labels)
-    return schema, _table(schema, data, _named_columns(named, schema))
+    return schema, _table(schema, data, _named_columns(named, schema), counts)
 
 
 def read_features(
@@ -120,7 +123,7 @@ def _named_columns(named: Any, schema: Schema) -> set[int]:
     return set(map(int, indices))
 
 
-def _table(schema: Schema, data: Any, named: set[int] | None) -> Table:
+def _table(schema: Schema, data: Any, named: set[int] | None, counts: dict[int, Counter[Any]] | None = None) -> Table:
     """With `named`, the schema learns its columns on the way."""
     if 0 in data.shape:
         thing = "sample" if data.shape[0] == 0 else "feature"
@@ -147,7 +150,9 @@ def _table(schema: Schema, data: Any, named: set[int] | None) -> Table:
             if not is_frame and index not in (named or ()) and index not in schema.kinds:
                 column = columns[index] = _parsed(column)
             if named is not None:
-                schema.learn(index, column, index in named)
+                found = schema.learn(index, column, index in named)
+                if counts is not None:
+                    counts[index] = found
     readers = []
     for index, column in enumerate(columns):
         with _naming(schema, index):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections import Counter
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -23,6 +24,7 @@ from forestkit._typing import Array, Floats, Integers
 
 _PLAIN_NUMBERS = {float, int, bool, np.float64, np.float32, np.int64, np.int32, np.int16, np.int8}
 _WHOLE_FLOATS = 2.0**53
+FEW_CATEGORIES = 32
 
 
 class Lookup(NamedTuple):
@@ -87,14 +89,27 @@ class Schema:
             labels = [str(label).replace(" ", "_") for label in labels]
         return labels == self.labels
 
-    def learn(self, index: int, column: Column, is_named: bool) -> None:
+    def learn(self, index: int, column: Column, is_named: bool) -> Counter[Any]:
+        """Return how many rows each category has."""
         # With neither a type nor a value, it has no categories, and any later value is unseen.
         kind = CATEGORIES if is_named else column.kind or CATEGORIES
         if kind != NUMBERS:
             self.kinds[index] = kind
-        if kind == CATEGORIES:
-            check_limit(self.name(index), len(column.levels.values), "categories")
-            self.categories[index] = in_order(dict.fromkeys(column.levels.values))
+        if kind != CATEGORIES:
+            return Counter()
+        counts = column.levels.counts()
+        self.keep_categories(index, counts)
+        return counts
+
+    def keep_categories(self, index: int, counts: Counter[Any]) -> None:
+        """Among many, one that has a single row counts as unseen.
+
+        A held-out row would otherwise have a place in their order, as no new row of its kind will,
+        and validation would reward splits that are of no use afterwards.
+        """
+        check_limit(self.name(index), len(counts), "categories")
+        fewest = 1 if len(counts) <= FEW_CATEGORIES else 2
+        self.categories[index] = in_order(value for value, n in counts.items() if n >= fewest)
 
     @cached_property
     def _code_of(self) -> dict[int, dict[Any, float]]:
@@ -129,7 +144,7 @@ class Schema:
     ) -> Exception:
         return ValueError(
             f"{self.name(index)} holds {found}, such as {example!r}, but it held {expected} "
-            "in the fit."
+            "in the fit. Give it the type that it had then; read_csv takes a dtype for that."
         )
 
     def read_row(self, values: Any) -> Floats | None:

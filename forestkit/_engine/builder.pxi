@@ -12,8 +12,8 @@ from libc.string cimport memcpy, memmove
 from forestkit._engine.split cimport LEFT, MASK_LEVELS, MISSING, RIGHT, Split
 from forestkit._native._team cimport Team
 
-# Room that a look ahead leaves below each new split. More wastes fewer, and takes more searches.
-cdef double SPLITS_BELOW = 0.5
+# Looking ahead, a lower share wastes more splits, and a higher one takes more searches.
+cdef double NEAR_ENOUGH = 0.9
 
 
 @cython.final
@@ -24,7 +24,7 @@ cdef class Builder:
     cdef size_t max_depth, max_leaves, min_count
     cdef bint best_first, shallow_first, is_symmetric, looks_ahead
     cdef const int8_t* monotone
-    cdef double min_gain
+    cdef double min_gain, weakest_gain
     cdef Growable node_memory, ready_memory, draft_memory, level_memory
     cdef Node* nodes
     cdef int32_t* ready  # the nodes that have a split: a heap if best-first, else a stack
@@ -168,23 +168,30 @@ cdef class Builder:
         return 0
 
     cdef int rehearse(self) except -1 nogil:
-        """Go best-first through the known nodes, and split those on the way that are leaves."""
-        cdef size_t n_born = 1, node_id, child
-        cdef double n_leaves = 1
+        """Go best-first through the known nodes, and split leaves on the way.
+
+        Leaves that gain less than the last tree's weakest split wait, while others gain more.
+        """
+        cdef size_t n_born = 1, n_leaves = 1, first_new = self.n_nodes, node_id, child
+        cdef double least = INFINITY, bar = 0
         self.n_ready = 0
         if self.is_worth_splitting(&self.nodes[0]):
             self.push(0)
         while self.n_ready and n_leaves < self.max_leaves:
             node_id, n_leaves = self.pop(), n_leaves + 1
-            if not self.nodes[node_id].left:
+            least = min(least, self.nodes[node_id].best.gain)
+            if self.nodes[node_id].left:
+                for child in range(self.nodes[node_id].left, self.nodes[node_id].left + 2):
+                    self.nodes[child].birth, n_born = n_born, n_born + 1
+                    if self.is_worth_splitting(&self.nodes[child]):
+                        self.push(child)
+            elif least >= bar:
+                if first_new == self.n_nodes and least >= self.weakest_gain * NEAR_ENOUGH:
+                    bar = self.weakest_gain * NEAR_ENOUGH
                 self.reserve(self.n_nodes + 2)
                 self.split(node_id)
-                n_leaves += SPLITS_BELOW
-                continue
-            for child in range(self.nodes[node_id].left, self.nodes[node_id].left + 2):
-                self.nodes[child].birth, n_born = n_born, n_born + 1
-                if self.is_worth_splitting(&self.nodes[child]):
-                    self.push(child)
+        if first_new == self.n_nodes:
+            self.weakest_gain = least if n_leaves == self.max_leaves else 0
         return 0
 
     cdef inline bint has_room(self) noexcept nogil:

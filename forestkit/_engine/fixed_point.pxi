@@ -32,8 +32,7 @@ cdef enum:
     TOTAL_BITS = 50  # sums stay exact as doubles, and convertible by from_integer
     REFINEMENT_BITS = 8
     N_WITNESSES = 63
-    TINY_FIT = 256  # up to this weight packing saves no time, so the units are much finer
-    TINY_FIT_BITS = 24
+    SMALL_FIT_BITS = 11  # of the total weight; a fit that has fewer can pack finer units
 
 cdef struct Units:
     double curvature, descent
@@ -140,7 +139,7 @@ cdef class FixedPoint:
         shift = max(shift, -5 - exponent_of(first_decile))
         shift = min(shift, TOTAL_BITS - DESCENT_BITS - exponent_of(total))
         self.weight_scale = ldexp(1, shift)
-        self.extra_bits = TINY_FIT_BITS if total * self.weight_scale < TINY_FIT + 0.0123 else 0
+        self.extra_bits = max(SMALL_FIT_BITS - exponent_of(total) - shift, 0)
         self.spare_bits = TOTAL_BITS - DESCENT_BITS - exponent_of(total) - shift - self.extra_bits
 
     cdef tuple scales(self):

@@ -1,6 +1,7 @@
 """A Dask collection as a table, whose rows stay in their partitions."""
 
 import dataclasses
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
@@ -22,6 +23,9 @@ from forestkit._data.table import SparseTable, Table
 from forestkit._data.values import CATEGORIES, in_order
 from forestkit._typing import Array, Integers
 from forestkit.dask._tasks import Travelling, submit
+
+
+Counts = dict[int, Counter[Any]]
 
 
 @sizeof.register(Table)
@@ -161,24 +165,30 @@ def _stacked(*blocks: Any) -> Any:
     return sparse.vstack(blocks, "csc") if sparse.issparse(blocks[0]) else np.concatenate(blocks)
 
 
-def _schema_of(estimator: Any, partition: Any) -> Schema:
-    return learn_features(estimator, partition)[0]
+def _schema_of(estimator: Any, partition: Any) -> tuple[Schema, Counts]:
+    counts: Counts = {}
+    return dataclasses.replace(learn_features(estimator, partition, counts)[0], categories={}), counts
 
 
 def _table_of(estimator: Any, schema: Schema, partition: Any) -> Any:
     return read_features(estimator, schema, partition, as_table=True)
 
 
-def _merged(schemas: list[Schema]) -> Schema:
+def _merged(found: list[tuple[Schema, Counts]]) -> Schema:
     """Where kinds disagree, the partitions that differ from this fail when they are read."""
-    merged = dataclasses.replace(schemas[0], kinds={}, categories={})
-    for column in sorted({column for schema in schemas for column in schema.kinds}):
+    merged = dataclasses.replace(found[0][0], kinds={}, categories={})
+    for column in sorted({column for schema, _ in found for column in schema.kinds}):
         # A column of nothing but gaps counts as categories for want of a type.
-        kinds = [s.kinds.get(column) for s in schemas if s.categories.get(column) != []]
+        kinds = [
+            schema.kinds.get(column)
+            for schema, counts in found
+            if schema.kinds.get(column) != CATEGORIES or counts[column]
+        ]
         if kind := next(filter(None, kinds), None if kinds else CATEGORIES):
             merged.kinds[column] = kind
         if kind == CATEGORIES:
-            found = dict.fromkeys(each for s in schemas for each in s.categories.get(column, ()))
-            check_limit(merged.name(column), len(found), "categories")
-            merged.categories[column] = in_order(found)
+            total: Counter[Any] = Counter()
+            for _, counts in found:
+                total.update(counts.get(column))
+            merged.keep_categories(column, total)
     return merged

@@ -1,12 +1,13 @@
 """The client's side of the shards: one actor on each worker, rebuilt if any is lost."""
 
+import contextlib
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import cloudpickle
 import numpy as np
-from distributed import Client, Future, wait
+from distributed import Client, Future, LocalCluster, wait
 
 from forestkit._typing import Integers
 from forestkit.dask._shard import Call, Shard, Whole
@@ -55,7 +56,8 @@ class Shards:
         """One round trip."""
         self.tell(call, replayed)
         message, self.unsent = cloudpickle.dumps(self.unsent), []
-        replies = map(self._await, [run(message) for run in self.entries])
+        with self._shortest_route():
+            replies = [*map(self._await, [run(message) for run in self.entries])]
         return [pickle.loads(each) if isinstance(each, bytes) else each for each in replies]
 
     def attempt(self, step: Callable[[], T]) -> T:
@@ -82,6 +84,17 @@ class Shards:
     def close(self) -> None:
         self.client.cancel(self.actors)
         self.actors, self.entries = [], []
+
+    @contextlib.contextmanager
+    def _shortest_route(self) -> Iterator[None]:
+        """Unless told otherwise, Dask goes through the scheduler even on one machine."""
+        setting = self.client.direct_to_workers
+        if setting is None:
+            self.client.direct_to_workers = isinstance(self.client.cluster, LocalCluster)
+        try:
+            yield
+        finally:
+            self.client.direct_to_workers = setting
 
     def _confirm(self) -> None:
         self.journal += self.unconfirmed
