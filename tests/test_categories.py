@@ -263,3 +263,17 @@ def test_monotone_constraints_hold_beside_categories_and_not_on_them(kind):
 def test_bad_categorical_features(named):
     with pytest.raises(ValueError, match="categorical_features"):
         fk.DecisionTreeRegressor(categorical_features=named).fit(np.eye(3), [1, 2, 3])
+
+
+def test_ids_that_follow_the_label_fool_no_validation():
+    """New ids are unseen, so those of held-out rows must be too."""
+    y = np.arange(400) // 200
+    X = np.array([[f"id {i:03}", f"shop {i % 33}"] for i in range(400)], object)
+    X[0, 0] = X[1, 0]
+    forest = fk.RandomForestClassifier(30, oob_score=True, categorical_features=[0, 1])
+    forest.set_params(random_state=0).fit(X, y)
+    assert [len(each) for each in forest.categories_] == [1, 33]
+    assert forest.oob_score_ < 0.6
+    booster = fk.GradientBoostingClassifier(categorical_features=[0, 1], random_state=0).fit(X, y)
+    assert booster.validation_score_.max() < -0.6
+    assert len(forest.set_params(oob_score=False).fit(X[2:34], y[2:34]).categories_[0]) == 32

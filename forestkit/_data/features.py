@@ -22,7 +22,9 @@ from forestkit._data.values import is_missing
 from forestkit._typing import Array, Floats
 
 
-def learn_features(estimator: Any, X: Any, counts: dict[int, Counter[Any]] | None = None) -> tuple[Schema, Table]:
+def learn_features(
+    estimator: Any, X: Any, counts: dict[int, Counter[Any]] | None = None
+) -> tuple[Schema, Table]:
     """Also records `n_features_in_` and `feature_names_in_` on the estimator.
 
     `counts` is filled with the number of rows in each column's categories.
@@ -123,7 +125,9 @@ def _named_columns(named: Any, schema: Schema) -> set[int]:
     return set(map(int, indices))
 
 
-def _table(schema: Schema, data: Any, named: set[int] | None, counts: dict[int, Counter[Any]] | None = None) -> Table:
+def _table(
+    schema: Schema, data: Any, named: set[int] | None, counts: dict[int, Counter[Any]] | None = None
+) -> Table:
     """With `named`, the schema learns its columns on the way."""
     if 0 in data.shape:
         thing = "sample" if data.shape[0] == 0 else "feature"

@@ -4,6 +4,7 @@ import dataclasses
 import math
 from collections import Counter
 from functools import cached_property
+from operator import countOf
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +25,7 @@ from forestkit._typing import Array, Floats, Integers
 
 _PLAIN_NUMBERS = {float, int, bool, np.float64, np.float32, np.int64, np.int32, np.int16, np.int8}
 _WHOLE_FLOATS = 2.0**53
-FEW_CATEGORIES = 32
+_MOST_SINGLES, _SHARE_OF_SINGLES = 32, 0.25
 
 
 class Lookup(NamedTuple):
@@ -102,13 +103,14 @@ class Schema:
         return counts
 
     def keep_categories(self, index: int, counts: Counter[Any]) -> None:
-        """Among many, one that has a single row counts as unseen.
+        """In a column that is much like an id, a category of a single row counts as unseen.
 
         A held-out row would otherwise have a place in their order, as no new row of its kind will,
         and validation would reward splits that are of no use afterwards.
         """
         check_limit(self.name(index), len(counts), "categories")
-        fewest = 1 if len(counts) <= FEW_CATEGORIES else 2
+        n_single = countOf(counts.values(), 1)
+        fewest = 2 if n_single > max(_MOST_SINGLES, _SHARE_OF_SINGLES * counts.total()) else 1
         self.categories[index] = in_order(value for value, n in counts.items() if n >= fewest)
 
     @cached_property

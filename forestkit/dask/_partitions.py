@@ -20,10 +20,9 @@ from forestkit._data.inputs import as_array
 from forestkit._data.limits import check_limit
 from forestkit._data.schema import Schema
 from forestkit._data.table import SparseTable, Table
-from forestkit._data.values import CATEGORIES, in_order
+from forestkit._data.values import CATEGORIES
 from forestkit._typing import Array, Integers
 from forestkit.dask._tasks import Travelling, submit
-
 
 Counts = dict[int, Counter[Any]]
 
@@ -167,7 +166,9 @@ def _stacked(*blocks: Any) -> Any:
 
 def _schema_of(estimator: Any, partition: Any) -> tuple[Schema, Counts]:
     counts: Counts = {}
-    return dataclasses.replace(learn_features(estimator, partition, counts)[0], categories={}), counts
+    return dataclasses.replace(
+        learn_features(estimator, partition, counts)[0], categories={}
+    ), counts
 
 
 def _table_of(estimator: Any, schema: Schema, partition: Any) -> Any:
