@@ -82,7 +82,7 @@ def code_features(
         # Sets name categories by their codes, so those that these rows lack keep theirs.
         indices = np.arange(max(len(values), 1), dtype=np.float64)
         bounds[column] = indices if exact else np.append(indices[1:] - 0.5, np.inf)
-    codes, has_missing = _encode(table, bounds, team)
+    codes, has_missing = encode_by(table, bounds, team)
     return [CodedFeatures(codes, bounds, has_missing, exact, is_categorical)]
 
 
@@ -113,7 +113,7 @@ def _column_groups(bounds: list[Floats], width: int) -> Iterator[slice]:
             start, n_bounds = stop, 0
 
 
-def _empty_columns(n_rows: int, dtypes: list[np.dtype]) -> list[Array]:
+def empty_columns(n_rows: int, dtypes: list[np.dtype]) -> list[Array]:
     """In one allocation, which NumPy puts on huge pages: deep nodes read all over it."""
     stride = -(-n_rows // 64) * 64
     ends = list(accumulate(stride * dtype.itemsize for dtype in dtypes))
@@ -124,9 +124,9 @@ def _empty_columns(n_rows: int, dtypes: list[np.dtype]) -> list[Array]:
     ]
 
 
-def _encode(table: Table, bounds: list[Floats], team: Team) -> tuple[list[Array], Array]:
+def encode_by(table: Table, bounds: list[Floats], team: Team) -> tuple[list[Array], Array]:
     n_rows = len(table)
-    codes = _empty_columns(n_rows, [np.min_scalar_type(len(column)) for column in bounds])
+    codes = empty_columns(n_rows, [np.min_scalar_type(len(column)) for column in bounds])
     has_missing = np.zeros(len(bounds), np.uint8)
     height, width = min(_ROWS_PER_TASK, -(-n_rows // team.size)), _COLUMNS_PER_TASK
     if not isinstance(table, ArrayTable):

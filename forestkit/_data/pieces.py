@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from forestkit._data.coding import CodedFeatures, Parts, _empty_columns, _encode
+from forestkit._data.coding import CodedFeatures, Parts, empty_columns, encode_by
 from forestkit._data.table import Table
 from forestkit._native.threads import Team
 
@@ -24,7 +24,7 @@ def categories_from(first: int, width: int, categories: Mapping[int, Any]) -> di
 
 def coded_like(model: CodedFeatures, table: Table, team: Team) -> CodedFeatures:
     """Other rows in the same bins."""
-    codes, has_missing = _encode(table, model.bounds, team)
+    codes, has_missing = encode_by(table, model.bounds, team)
     return model._replace(codes=codes, has_missing=has_missing)
 
 
@@ -45,7 +45,7 @@ def side_by_side(parts: Sequence[CodedFeatures]) -> CodedFeatures:
 def one_below_another(pieces: Sequence[CodedFeatures]) -> CodedFeatures:
     """They share their bins. The result has the alignment and padding that the engine needs."""
     first = pieces[0]
-    codes = _empty_columns(sum(piece.n_rows for piece in pieces), [c.dtype for c in first.codes])
+    codes = empty_columns(sum(piece.n_rows for piece in pieces), [c.dtype for c in first.codes])
     for j, column in enumerate(codes):
         np.concatenate([piece.codes[j] for piece in pieces], out=column)
     return first._replace(codes=codes, has_missing=np.max([p.has_missing for p in pieces], axis=0))
