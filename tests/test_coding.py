@@ -89,6 +89,15 @@ def test_codes_are_as_narrow_as_leaves_room_for_nan(n_values, dtype):
     assert coded.codes[0].dtype == dtype
 
 
+def test_categories_keep_their_indices_as_exact_codes():
+    X = np.array([[299, np.nan, 2], [3, np.nan, 0], [np.nan, np.nan, 2]])
+    categories = {0: range(300), 1: [], 2: "abcd"}
+    (coded,) = code_features(ArrayTable(X), categories, None, Team(1))
+    assert [codes.tolist() for codes in coded.codes] == [[299, 3, 300], [1, 1, 1], [2, 0, 2]]
+    assert [codes.itemsize for codes in coded.codes] == [2, 1, 1]
+    assert [len(bounds) for bounds in coded.bounds] == [300, 1, 4]
+
+
 @pytest.mark.parametrize("shape", [(140_000, 2), (300, 500)])
 @pytest.mark.parametrize("n_threads", [1, 3])
 def test_many_tasks(shape, n_threads):

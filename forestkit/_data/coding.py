@@ -1,8 +1,8 @@
 """Codes each feature once per fit, so that the engine never compares floats."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import accumulate, pairwise
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -75,15 +75,47 @@ def code_features(
     exact, binning = binning is None, binning or Binning(0)
     if isinstance(table, SparseTable):
         return _code_sparse(table, binning, team)
-    bounds = _find_bounds(table, binning, team)
+    # Sets name categories by their codes, so those that these rows lack keep theirs.
+    levels = {j: np.arange(max(len(each), 1), dtype=np.float64) for j, each in categories.items()}
+    if exact:
+        codes, bounds, has_missing = _rank(table, levels, team)
+    else:
+        bounds = _find_bounds(table, binning, team)
+        for column, indices in levels.items():
+            bounds[column] = np.append(indices[1:] - 0.5, np.inf)
+        codes, has_missing = encode_by(table, bounds, team)
     is_categorical = np.zeros(table.n_features, bool)
-    for column, values in categories.items():
-        is_categorical[column] = True
-        # Sets name categories by their codes, so those that these rows lack keep theirs.
-        indices = np.arange(max(len(values), 1), dtype=np.float64)
-        bounds[column] = indices if exact else np.append(indices[1:] - 0.5, np.inf)
-    codes, has_missing = encode_by(table, bounds, team)
+    is_categorical[list(levels)] = True
     return [CodedFeatures(codes, bounds, has_missing, exact, is_categorical)]
+
+
+def _map_columns(
+    function: Callable[[Array], list[Any]], table: Table, rows: Integers | slice, team: Team
+) -> list[Any]:
+    """The function gets a copy of some columns, one in each row, and has a result for each."""
+    width = max(1, _VALUES_PER_TASK // len(table))
+
+    def run(start: int) -> list[Any]:
+        return function(_coder.transpose(table.read(rows, slice(start, start + width))))
+
+    return [each for group in team.map(run, range(0, table.n_features, width)) for each in group]
+
+
+def _rank(
+    table: Table, levels: dict[int, Floats], team: Team
+) -> tuple[list[Array], list[Floats], Array]:
+    ranks, bounds, gaps = map(
+        list, zip(*_map_columns(_coder.rank, table, slice(None), team), strict=True)
+    )
+    for column, indices in levels.items():
+        # Missing values come last, as does the infinite bound of a column that has no others.
+        code_of_rank = np.append(bounds[column], np.inf).clip(max=len(indices))
+        ranks[column] = code_of_rank.astype(np.min_scalar_type(len(indices))).take(ranks[column])
+        bounds[column] = indices
+    codes = empty_columns(len(table), [each.dtype for each in ranks])
+    for own in reversed(codes):
+        own[:] = ranks.pop()
+    return codes, bounds, np.array(gaps, np.uint8)
 
 
 def _find_bounds(table: Table, binning: Binning, team: Team) -> list[Floats]:
@@ -91,17 +123,13 @@ def _find_bounds(table: Table, binning: Binning, team: Team) -> list[Floats]:
     weight = None if weight is None else weight[rows]
     if isinstance(table, ArrayTable):
         table, rows = ArrayTable(table.array[rows]), slice(None)
-    width = max(1, _VALUES_PER_TASK // len(table))
 
-    def find(start: int) -> list[Floats]:
-        # Two copies beat one: the first reads along the rows, and the second stays in the cache.
-        columns = table.read(rows, slice(start, start + width)).copy(order="K").T.copy()
+    def find(columns: Array) -> list[Floats]:
         weights = None if weight is None else weight[columns.argsort(kind="stable")]
         columns.sort()
         return _coder.find_bounds(columns, weights, max_bins)
 
-    found = team.map(find, range(0, table.n_features, width))
-    return [bounds for group in found for bounds in group]
+    return _map_columns(find, table, rows, team)
 
 
 def _column_groups(bounds: list[Floats], width: int) -> Iterator[slice]:

@@ -112,9 +112,8 @@ cdef tuple rank_by_sorting(const floating* column, size_t n):
         )
     if n_codes < 1 << 16:
         ranks = cnp.PyArray_Cast(ranks, cnp.NPY_UINT8 if n_codes < 1 << 8 else cnp.NPY_UINT16)
-    cdef cnp.ndarray bounds = empty(n_codes, cnp.NPY_DOUBLE)
-    memcpy(bounds.data, values.data, 8 * n_codes)
-    return ranks, bounds, has_missing
+    values.resize(n_codes, refcheck=False)
+    return ranks, values, has_missing
 
 
 def rank(const floating[:, ::1] columns):
