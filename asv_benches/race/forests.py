@@ -73,7 +73,7 @@ FORESTS = {
 }
 TREE = [Contestant(library, _tree, boosted=False) for library in (OURS, "scikit-learn")]
 EXTRA_TREES = [
-    replace(each, fit=partial(each.fit, name="ExtraTrees"))  # type: ignore[call-arg]
+    replace(each, fit=partial(each.fit, name="ExtraTrees"), slow=False)  # type: ignore[call-arg]
     for each in FORESTS.values()
     if each.library != "ydf"
 ]
