@@ -177,6 +177,9 @@ def test_predictions_follow_the_public_arrays(kind, levels):
     X = np.vstack([X, np.full(X.shape[1], 1e9)])
     leaves = model.apply(X).reshape(len(X), -1)
     for tree, found in zip(trees_of(model), leaves.T, strict=True):
+        assert_array_equal(
+            tree.split_kind, np.where(tree.feature < 0, -1, np.isnan(tree.threshold))
+        )
         for node, rows in walk(tree, category_codes(model, X)).items():
             if tree.feature[node] < 0:
                 assert (found[rows] == node).all()

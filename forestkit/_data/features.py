@@ -71,6 +71,8 @@ def _holds_codes(data: Any) -> bool:
 
 
 def _checked_array(estimator: BaseEstimator, X: Any, has_any_type: bool) -> Any:
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind == "f":
+        return X  # as check_array would, in a tenth of a small tree's time
     if sparse.issparse(X):
         if X.ndim != 2 or X.dtype.kind not in "biuf":
             raise ValueError(f"A sparse X must be a matrix of real numbers, got {X!r}.")

@@ -165,6 +165,8 @@ def _column_of(series: Any) -> Column:
 
 def frame_of(X: Any) -> Frame | None:
     """None if X is no dataframe."""
+    if isinstance(X, np.ndarray):  # narwhals would ask each of its plugins
+        return None
     if dependencies.is_into_dataframe(X):
         return Frame(X.to_native() if isinstance(X, nw.DataFrame) else X)
     if dependencies.is_polars_lazyframe(X):

@@ -134,7 +134,8 @@ class AveragedClassifier(ClassifierMixin, AveragedTrees):
         return self.class_weight is not None
 
     def _adopt(self, trees: list[Tree]) -> None:
-        if trees[0].widths != tuple(np.atleast_1d(self.n_classes_)):
+        widths = (self.n_classes_,) if self.n_outputs_ == 1 else tuple(self.n_classes_)
+        if trees[0].widths != widths:
             raise ValueError(
                 f"The criterion {self.criterion!r} must give a value for each of the "
                 f"{self.n_classes_} classes, not {trees[0].widths}."
