@@ -182,7 +182,8 @@ def check_columns(given: dict[str, ArrayLike], needed: Collection[str], n_rows: 
         raise ValueError(
             f"fit() got {unknown}, which its criterion or loss does not take; the columns that "
             f"they declare are {sorted(needed)}."
-            + " Boosting takes validation rows as X_val and y_val." * ("eval_set" in unknown)
+            + " Boosting takes validation rows as X_val and y_val."
+            * ("eval_set" in unknown)
         )
     if missing := sorted(name for name in needed if given.get(name) is None):
         raise ValueError(
