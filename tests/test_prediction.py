@@ -92,6 +92,15 @@ def test_a_chain(growth, n_leaves):
     check_predictions(model, probes(model, X, 2000))
 
 
+@pytest.mark.parametrize("n_leaves", [50, 3100])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_walk_that_meets_its_first_gap_late(n_leaves, dtype):
+    X, y = data_for(fk.DecisionTreeRegressor, 3200, 3, missing=0.1)
+    model = fk.DecisionTreeRegressor(max_leaf_nodes=n_leaves).fit(X, y)
+    rows = np.vstack([np.nan_to_num(X[:1100]), X[:50], np.nan_to_num(X[:600])]).astype(dtype)
+    assert_array_equal(model.apply(rows), oracle.leaves_of(model.tree_, rows.astype(float)))
+
+
 def test_trees_without_splits_among_others():
     X, y = np.arange(8.0)[:, np.newaxis], np.arange(8) == 0
     model = small(fk.RandomForestRegressor, n_estimators=30).fit(X, y)

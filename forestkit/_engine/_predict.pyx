@@ -271,7 +271,9 @@ cdef class Ensemble:
         for i in range(n):
             job.leaves[(row + i) * self.n_trees + t] = leaves[i]
 
-    cdef void walk_rows(self, const Job* job, size_t start, size_t stop) noexcept nogil:
+    cdef void walk_rows(
+        self, const Job* job, size_t start, size_t stop, bint* has_gaps
+    ) noexcept nogil:
         """Few rows go down many trees at once, and many rows down one tree after another."""
         cdef uint32_t[WALK_LANES] leaves
         cdef size_t step = max(WALK_LANES // (stop - start), <size_t>1), first, n_trees, row, t
@@ -281,7 +283,7 @@ cdef class Ensemble:
             for row from start <= row < stop by WALK_LANES:
                 X.data = job.X.data + <Py_ssize_t>row * X.row_stride
                 X.n_rows = min(stop - row, <size_t>WALK_LANES)
-                walk(self.views + first, n_trees, &X, leaves)
+                walk(self.views + first, n_trees, &X, leaves, has_gaps)
                 for t in range(n_trees):
                     self.deliver(job, first + t, leaves + t * X.n_rows, row, X.n_rows)
 
@@ -307,7 +309,9 @@ cdef class Ensemble:
         free(listings)
         return 0
 
-    cdef void walk_unseen(self, const Job* job, size_t start, size_t stop) noexcept nogil:
+    cdef void walk_unseen(
+        self, const Job* job, size_t start, size_t stop, bint* has_gaps
+    ) noexcept nogil:
         cdef uint32_t[WALK_LANES] leaves, picked
         cdef const uint8_t* bag
         cdef size_t t, row, bit, n, i
@@ -321,7 +325,7 @@ cdef class Ensemble:
                     picked[n], bit, row = row, job.first_bit + row, row + 1
                     n += ~bag[bit // 8] >> bit % 8 & 1
                 X.n_rows = n
-                walk(self.views + t, 1, &X, leaves)
+                walk(self.views + t, 1, &X, leaves, has_gaps)
                 for i in range(n):
                     add_values(
                         self.views + t, leaves + i, 1, job.scores + picked[i] * self.n_outputs, 0
@@ -334,6 +338,7 @@ cdef class Ensemble:
         )
         cdef size_t step = max(max(<size_t>1 << 18, 4 * self.tree_bytes) // row_bytes, <size_t>64)
         cdef size_t n
+        cdef bint has_gaps = False
         cdef char* scratch = NULL
         cdef double* scores = NULL
         if job.sweep != NULL:
@@ -348,9 +353,9 @@ cdef class Ensemble:
             if job.X.starts != NULL:
                 self.lead_rows(job, start, start + n)
             elif job.bags != NULL:
-                self.walk_unseen(job, start, start + n)
+                self.walk_unseen(job, start, start + n, &has_gaps)
             elif job.sweep == NULL:
-                self.walk_rows(job, start, start + n)
+                self.walk_rows(job, start, start + n, &has_gaps)
             else:
                 (<Sweep>job.sweep).add_trees(
                     self.views, &job.X, start, n, scores, self.n_outputs, scratch
