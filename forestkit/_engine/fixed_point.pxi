@@ -9,6 +9,7 @@ import numpy as np
 from forestkit._engine.weighing import weighing_of
 
 cimport cython
+from libc.float cimport DBL_EPSILON
 from libc.math cimport fabs, frexp, ldexp
 from libc.stdint cimport int64_t, uint64_t
 
@@ -158,13 +159,16 @@ cdef class FixedPoint:
     cdef void choose_units(self, double mean_descent, double mean_curvature) noexcept nogil:
         """From the weighted mean magnitudes."""
         cdef double[N_WITNESSES] descents, curvatures
+        cdef double rest
         cdef size_t i
         for i in range(N_WITNESSES):
             descents[i] = self.descent[self.witnesses[i]]
             curvatures[i] = self.curvature[self.witnesses[i]]
         self.units.step = common_step(descents, curvatures, N_WITNESSES)
         for i in range(N_WITNESSES):
-            descents[i] -= self.units.step * curvatures[i]
+            rest = descents[i] - self.units.step * curvatures[i]
+            # What the step's own rounding leaves is not worth finer units.
+            descents[i] = rest if fabs(rest) > 2 * DBL_EPSILON * fabs(descents[i]) else 0
         mean_descent += fabs(self.units.step) * mean_curvature
         self.descent_scale = self.scale(descents, DESCENT_BITS - exponent_of(mean_descent))
         self.curvature_scale = self.scale(curvatures, CURVATURE_BITS - exponent_of(mean_curvature))
