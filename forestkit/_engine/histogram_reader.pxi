@@ -4,6 +4,12 @@ cimport cython
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memset
 
+cdef enum:
+    MANY_CUTS = 96
+
+cdef enum Trait:
+    GAPPY, ON_SETS, LONG
+
 cdef struct Finding:
     Candidate best
     double weight
@@ -29,6 +35,7 @@ cdef class HistogramReader:
     cdef uint8_t* dealt
     cdef size_t* gappy_features  # those with missing values, and then one past the portion
     cdef size_t* set_features  # likewise, those that split on sets
+    cdef size_t* long_features
     cdef char[CACHE_LINE] _after
 
     def __init__(self, Plan plan, size_t index, Scorer scorer, limits, FixedPoint fixed_point):
@@ -41,7 +48,8 @@ cdef class HistogramReader:
         self.sums = <double*>self.arena.take(8 * (8 + HISTOGRAM_WIDTH * CUT_STRIDE)) + 8
         self.tags = <uint64_t*>self.arena.take(8 * CUT_STRIDE)
         self.dealt = <uint8_t*>self.arena.take(plan.source.n_features)
-        self.gappy_features, self.set_features = self.list_features(False), self.list_features(True)
+        self.gappy_features, self.set_features = self.list_features(GAPPY), self.list_features(ON_SETS)
+        self.long_features = self.list_features(LONG)
         if plan.source.has_sets:
             self.levels = Levels(plan.source, scorer, HISTOGRAM_WIDTH)
         if self.is_symmetric:
@@ -49,13 +57,18 @@ cdef class HistogramReader:
             self.scan.least_present = 0
             self.scan.tallies = <double*>self.arena.take(2 * 8 * self.portion.n_slots)
 
-    cdef size_t* list_features(self, bint on_sets) except NULL:
+    cdef size_t* list_features(self, Trait trait) except NULL:
         cdef size_t* listed = <size_t*>self.arena.take(8 * (self.plan.source.n_features + 1))
         cdef const Feature* feature
         cdef size_t n = 0, f
         for f in range(self.portion.first_feature, self.portion.stop_feature):
             feature, listed[n] = &self.plan.source.features[f], f
-            n += feature.splits_on_sets == on_sets and (on_sets or feature.has_missing)
+            if feature.splits_on_sets:
+                n += trait == ON_SETS
+            elif trait == GAPPY:
+                n += feature.has_missing
+            elif trait == LONG:
+                n += count_codes(feature) > MANY_CUTS
         listed[n] = self.portion.stop_feature
         return listed
 
@@ -88,17 +101,37 @@ cdef class HistogramReader:
             self.offer_at_random(histogram, nodes[node_id].key, deals_all)
             return self.offer_sets(histogram, nodes[node_id].key, deals_all)
         if deals_all:
-            self.offer_slots(histogram, 8, self.portion.first_level_slot, NULL)
+            self.offer_all(histogram)
         else:
             for f in range(self.portion.first_feature, self.portion.stop_feature):
                 if self.dealt[f] and not self.plan.source.features[f].splits_on_sets:
-                    self.offer_slots(histogram, first_slots[f], self.last_slot(f), NULL)
+                    self.offer_feature(histogram, f)
         while gappy[0] < self.portion.stop_feature:
             f, gappy = gappy[0], gappy + 1
             to_doubles(self.missing(histogram, f), &self.fixed_point.units, sums)
             if (sums[COUNT] or self.is_symmetric) and (deals_all or self.dealt[f]):
                 self.offer_slots(histogram, first_slots[f], self.last_slot(f), sums)
         return self.offer_sets(histogram, nodes[node_id].key, deals_all)
+
+    cdef int offer_all(self, const Histogram* histogram) except -1 nogil:
+        """Neighbouring features of few codes go as one run."""
+        cdef const size_t* listed = self.long_features
+        cdef size_t start = 8, f
+        while listed[0] < self.portion.stop_feature:
+            f, listed = listed[0], listed + 1
+            self.offer_slots(histogram, start, self.plan.first_slots[f], NULL)
+            self.offer_feature(histogram, f)
+            start = self.last_slot(f) + 1
+        return self.offer_slots(histogram, start, self.portion.first_level_slot, NULL)
+
+    cdef inline int offer_feature(self, const Histogram* histogram, size_t f) except -1 nogil:
+        """In a small node, most of many cuts leave too few rows on one side."""
+        cdef size_t start = self.plan.first_slots[f], stop = self.last_slot(f)
+        cdef int64_t fewest = <int64_t>self.scan.min_count
+        if stop - start >= MANY_CUTS:
+            start = self.reaching(histogram, f, fewest)
+            stop = self.reaching(histogram, f, histogram.total.count - fewest + 1)
+        return self.offer_slots(histogram, start, stop, NULL)
 
     cdef int offer_at_random(
         self, const Histogram* histogram, uint64_t key, bint deals_all
