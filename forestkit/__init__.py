@@ -1,6 +1,8 @@
 """Decision trees, forests and gradient boosting that take your own criteria and losses."""
 
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 from forestkit import criteria, inspection, losses
 from forestkit._native.isa import instruction_set
@@ -53,3 +55,10 @@ __all__ = [
 def get_include() -> str:
     """Return the folder of `forestkit_criterion.h`, for building compiled criteria."""
     return str(Path(__file__).with_name("include"))
+
+
+def __getattr__(name: str) -> ModuleType:
+    """These subpackages are imported on first use, as most programs need none of them."""
+    if name in ("interop", "plot", "testing", "vision"):
+        return import_module(f"forestkit.{name}")
+    raise AttributeError(f"module 'forestkit' has no attribute {name!r}")

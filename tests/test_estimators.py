@@ -25,6 +25,7 @@ from support import (
     each,
     exact,
     output,
+    run_python,
     small,
 )
 
@@ -192,3 +193,7 @@ def test_node_arrays_are_read_only():
     for array in (tree.threshold, tree.value, tree.children_left):
         with pytest.raises(ValueError, match="read-only"):
             array[0] = 0
+
+
+def test_subpackages_are_attributes():
+    run_python("-c", "import forestkit as fk; fk.interop.to_onnx; assert not hasattr(fk, 'plots')")

@@ -48,7 +48,8 @@ cdef class HistogramReader:
         self.sums = <double*>self.arena.take(8 * (8 + HISTOGRAM_WIDTH * CUT_STRIDE)) + 8
         self.tags = <uint64_t*>self.arena.take(8 * CUT_STRIDE)
         self.dealt = <uint8_t*>self.arena.take(plan.source.n_features)
-        self.gappy_features, self.set_features = self.list_features(GAPPY), self.list_features(ON_SETS)
+        self.gappy_features = self.list_features(GAPPY)
+        self.set_features = self.list_features(ON_SETS)
         self.long_features = self.list_features(LONG)
         if plan.source.has_sets:
             self.levels = Levels(plan.source, scorer, HISTOGRAM_WIDTH)

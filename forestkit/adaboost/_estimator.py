@@ -196,11 +196,9 @@ class AdaBoostClassifier(ClassifierMixin, TreeModel):
         members = []
         for tree, shares in zip(self._fitted_ensemble().trees, self._shares, strict=True):
             member = DecisionTreeClassifier(criterion=self.criterion)
-            member.n_features_in_, member.n_outputs_ = self.n_features_in_, 1
-            member._schema = self._schema.unlabelled
             member.classes_, member.n_classes_ = self.classes_, self.n_classes_
-            member._adopt([dataclasses.replace(tree, widths=(self.n_classes_,), values=shares)])
-            members.append(member)
+            voting = dataclasses.replace(tree, widths=(self.n_classes_,), values=shares)
+            members.append(self._as_member(member, voting))
         return members
 
     @property

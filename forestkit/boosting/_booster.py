@@ -101,10 +101,7 @@ class Booster(TreeModel):
         """The trees, shaped `(n_estimators_, n_trees_per_iteration_)`. Their values are shrunk."""
         members = np.empty(len(self._fitted_ensemble().trees), object)
         for i, tree in enumerate(self._ensemble.trees):
-            member = members[i] = DecisionTreeRegressor(criterion=self.criterion)
-            member.n_features_in_, member.n_outputs_ = self.n_features_in_, 1
-            member._schema = self._schema.unlabelled
-            member._adopt([tree])
+            members[i] = self._as_member(DecisionTreeRegressor(criterion=self.criterion), tree)
         return members.reshape(self.n_estimators_, self.n_trees_per_iteration_)
 
     @contextlib.contextmanager

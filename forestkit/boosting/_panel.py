@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from forestkit._engine import grow
-from forestkit._typing import Array, Integers
+from forestkit._typing import Array, Floats, Integers
 from forestkit.boosting._rows import Rows
 from forestkit.boosting._target_statistics import summarised_columns
 from forestkit.losses import PointwiseLoss
@@ -26,6 +26,14 @@ class Panel(NamedTuple):
 
     def locate(self, rows: Any) -> Any:
         return rows if self.positions is None else self.positions[rows]
+
+    def unbiased(self, weight: Floats | None, has_classes: bool) -> Floats | None:
+        """A landmark stands for itself alone, where a drawn row stands for many."""
+        if self.positions is None:
+            return weight
+        weight = np.ones(self.rows.count) if weight is None else weight.copy()
+        weight[landmarks(self.rows, has_classes)] *= self.rows.n_active / self.n_active
+        return weight
 
 
 class PanelDraw(NamedTuple):

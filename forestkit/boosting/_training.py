@@ -79,7 +79,8 @@ class Training:
         self.n_kept = 0
 
     def _start(self, rows: Rows, models: slice) -> Start:
-        start = find_start(self.booster.loss_, rows.y, rows.weight, rows.columns, rows.offset)
+        weight = self.site.panel.unbiased(rows.weight, self.booster._task == "classification")
+        start = find_start(self.booster.loss_, rows.y, weight, rows.columns, rows.offset)
         baselines = self.earlier.baselines[models]
         return start._replace(baseline=baselines[0]) if len(baselines) == 1 else start
 

@@ -123,6 +123,13 @@ class TreeModel(BaseEstimator, CallbackSupportMixin):
             check_is_fitted(self)
         return self._ensemble
 
+    def _as_member(self, member: Any, tree: Any) -> Any:
+        """Make an unfitted tree estimator that of one of this model's trees."""
+        member.n_features_in_, member.n_outputs_ = self.n_features_in_, 1
+        member._schema = self._schema.unlabelled
+        member._adopt([tree])
+        return member
+
     def _learn_features(self, X: Any) -> Table:
         self._schema, table = learn_features(self, X)
         return table
