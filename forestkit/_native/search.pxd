@@ -60,22 +60,38 @@ cdef inline void narrow_down(
             counts[start + i] = position[i]
 
 
+cdef inline void count_in_windows(
+    const double* bounds, size_t n_bounds, size_t window, const double* values, size_t n,
+    uint32_t* counts,
+) noexcept nogil:
+    """Finish counts that are within a window: each value meets a vector of bounds after another."""
+    cdef size_t i, j, first
+    cdef unsigned below
+    for i in range(n):
+        first, below = min(<size_t>counts[i], n_bounds - window), 0
+        for j from 0 <= j < window by LANES:
+            below |= mask_bits(less(load(bounds + first + j), splat(values[i]))) << j
+        counts[i] = first + popcount(below)
+
+
+cdef inline void count_in_two_stages(
+    const double* bounds, size_t n_bounds, size_t window, const double* values, size_t n,
+    uint32_t* counts,
+) noexcept nogil:
+    count_among_few(bounds + window - 1, (n_bounds - 1) // window, window, values, n, counts)
+    count_in_windows(bounds, n_bounds, window, values, n, counts)
+
+
 cdef inline void count_below(
     const double* bounds, size_t n_bounds, const double* values, size_t n, uint32_t* counts
 ) noexcept nogil:
     """How many bounds lie below each value; none for NaN. Both arrays are padded to eights."""
-    cdef size_t i, j, first
-    cdef unsigned below
     if n_bounds < WINDOW:
         count_among_few(bounds, n_bounds, 1, values, n, counts)
-        return
-    if n_bounds <= WINDOW * WINDOW:
-        count_among_few(bounds + WINDOW - 1, (n_bounds - 1) // WINDOW, WINDOW, values, n, counts)
+    elif n_bounds <= WINDOW * WINDOW // 2:
+        count_in_two_stages(bounds, n_bounds, WINDOW // 2, values, n, counts)
+    elif n_bounds <= WINDOW * WINDOW:
+        count_in_two_stages(bounds, n_bounds, WINDOW, values, n, counts)
     else:
         narrow_down(bounds, n_bounds, values, n, counts)
-    # Compare each value with a vector of bounds after another.
-    for i in range(n):
-        first, below = min(<size_t>counts[i], n_bounds - WINDOW), 0
-        for j from 0 <= j < WINDOW by LANES:
-            below |= mask_bits(less(load(bounds + first + j), splat(values[i]))) << j
-        counts[i] = first + popcount(below)
+        count_in_windows(bounds, n_bounds, WINDOW, values, n, counts)
