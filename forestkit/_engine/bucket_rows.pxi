@@ -328,7 +328,7 @@ cdef class RowBucketer(Bucketer):
         if not self.levels.join_halves():
             self.gather_keys(f)
             return False
-        for i in range(self.n):
+        for i in range(self.n if self.scorer.is_ordered else 0):  # only those read them again
             keys[i] //= 2
         self.levels.sort(self.n_keyed_statistics)
         return True

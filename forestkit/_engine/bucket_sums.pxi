@@ -231,8 +231,10 @@ cdef class SumBucketer(RowBucketer):
         cdef size_t width = self.width, i, q
         cdef const f64x2* pairs = self.pairs
         cdef const double* weight = self.weight
+        cdef const f64x2* own = self.node_pairs if rows == self.rows else NULL
         cdef const double* lane
         cdef double* bucket
+        cdef f64x2 pair
         if self.hot == NULL:
             for i in range(n):
                 bucket = table + buckets[i] * width
@@ -244,8 +246,9 @@ cdef class SumBucketer(RowBucketer):
                     table[buckets[i] * width + q] += lane[2 * rows[i]]
         elif self.is_narrow:
             for i in range(n):
+                pair = own[i] if own != NULL else pairs[rows[i]]
                 (<f64x4*>table)[buckets[i]] += join_pairs(
-                    make_f64x2(1, weight[rows[i]]), pairs[rows[i]]
+                    make_f64x2(1, pair_lane(pair, 0) + pair_lane(pair, 1)), pair
                 )
         else:
             for i in range(n):
