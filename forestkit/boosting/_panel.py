@@ -61,6 +61,7 @@ def panel_draw(booster: Any, n_rows: int, n_active: int, has_groups: bool) -> Pa
     if (
         n_rows <= size
         or has_groups
+        or "group" in booster._plugin_columns()
         or booster.validation_splitter is not None
         or not isinstance(booster.loss_, PointwiseLoss)
         or summarised_columns(booster)
