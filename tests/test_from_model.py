@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 
 from forestkit.inspection import shap_values
 from forestkit.interop import from_model
-from forestkit.interop._nodes import before_rounding
+from forestkit.interop._preorder import before_rounding
 
 FEW = {"n_estimators": 3, "random_state": 0}
 XGB = FEW | {"max_depth": 3, "n_jobs": 1}

@@ -83,13 +83,13 @@ def _nodes(model: Any, tree: dict[str, str], scale: float) -> Nodes:
     n_leaves = int(tree["num_leaves"])
 
     def read(key: str, dtype: type = float) -> Array:
-        return np.array(tree.get(key, "").split(), dtype)
+        return np.fromstring(tree.get(key, ""), dtype, sep=" ")
 
     def at_splits(values: Array, fill: int = 0) -> Array:
-        return np.append(values, np.full(n_leaves, fill, values.dtype))
+        return np.concatenate([values, np.full(n_leaves, fill, values.dtype)])
 
     def at_leaves(key: str) -> Array:
-        return np.append(np.zeros(n_leaves - 1), np.resize(read(key), n_leaves))
+        return np.concatenate([np.zeros(n_leaves - 1), read(key) if tree.get(key) else [0]])
 
     def children(key: str) -> Array:
         child = read(key, int)

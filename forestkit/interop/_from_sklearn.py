@@ -15,7 +15,8 @@ from forestkit._typing import Integers
 from forestkit.adaboost import AdaBoostClassifier
 from forestkit.adaboost._rounds import Round
 from forestkit.interop._imported import adopt_schema, booster_of, loss_for, refusal, schema_for
-from forestkit.interop._nodes import Nodes, before_rounding, set_bits, tree_of
+from forestkit.interop._nodes import Nodes, set_bits, tree_of
+from forestkit.interop._preorder import before_rounding
 from forestkit.interop._twins import TWINS, shared_parameters
 from forestkit.tree import Tree
 
@@ -75,8 +76,11 @@ def _nodes(member: Any, schema: Schema) -> Nodes:
                 raise refusal(member, f"it hashes over {_MAX_HASHED_CATEGORIES} categories")
             sets[node] = _hashed_left(bitsets[node, 0], n)
     values = source.value.reshape(source.node_count, -1)
-    is_used = np.arange(source.max_n_classes) < source.n_classes[:, np.newaxis]
-    mass = source.impurity * source.weighted_n_node_samples
+    if source.n_outputs > 1:
+        is_used = np.arange(source.max_n_classes) < source.n_classes[:, np.newaxis]
+        values = values[:, is_used.ravel()]
+    impurity, weights = source.impurity, source.weighted_n_node_samples
+    mass = impurity * weights
     return Nodes(
         left,
         right,
@@ -84,11 +88,11 @@ def _nodes(member: Any, schema: Schema) -> Nodes:
         before_rounding(source.threshold),
         source.missing_go_to_left,
         sets,
-        values if is_used.all() else values[:, is_used.ravel()],
+        values,
         source.n_node_samples,
-        source.weighted_n_node_samples,
+        weights,
         mass - mass[left] - mass[right],
-        source.impurity,
+        impurity,
     )
 
 

@@ -17,7 +17,8 @@ from forestkit.interop._imported import (
     refusal,
     schema_for,
 )
-from forestkit.interop._nodes import Nodes, before_rounding
+from forestkit.interop._nodes import Nodes
+from forestkit.interop._preorder import before_rounding
 
 _LOSSES = {
     "binary:logistic": "log_loss",
