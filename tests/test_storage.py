@@ -271,3 +271,9 @@ def test_what_would_send_compiled_code_out_of_bounds_is_refused(path):
 def test_damaged_files_never_crash(tmp_path):
     n_refused, _ = fuzz(200, tmp_path)
     assert 100 < n_refused < 200
+
+
+def test_swapped_arguments_are_named(tmp_path):
+    for path in (tmp_path / "m.fk", str(tmp_path / "m.fk")):
+        with pytest.raises(ValueError, match="the model first and the path second"):
+            fk.save(path, BOOSTER())

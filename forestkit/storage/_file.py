@@ -36,6 +36,8 @@ def save(model: Any, path: FilePath) -> None:
     The file is replaced only once the new one is whole. What cannot be stored safely raises
     `ValueError`.
     """
+    if isinstance(model, str | os.PathLike):
+        raise ValueError("save takes the model first and the path second: save(model, path).")
     if stored_class(model) not in ESTIMATORS.values():
         raise ValueError(
             f"save takes one of forestkit's own estimators, not {type(model).__name__}. Save its "
@@ -116,18 +118,19 @@ def _read(file: IO[bytes], budget: Budget) -> State:
     return State(document, arrays, [])
 
 
-def _layout_of(header: bytes) -> tuple[tuple[int, ...], np.dtype]:
+def _layout_of(header: bytes) -> tuple[tuple[int, ...], np.dtype, np.dtype]:
     stream = io.BytesIO(header)
     require(npy.read_magic(stream) == (1, 0), "an array")
     shape, is_fortran, dtype = npy.read_array_header_1_0(stream)
     require(dtype.itemsize and not is_fortran, "an array")
-    return shape, dtype
+    native = dtype.newbyteorder("=")
+    return shape, native if native == dtype else dtype, native
 
 
 def _array_of(content: bytes, layout_of: Callable[[bytes], Any]) -> Array:
     """NumPy's own reader would allocate whatever the header asks for."""
     start = npy.MAGIC_LEN + 2 + int.from_bytes(content[npy.MAGIC_LEN : npy.MAGIC_LEN + 2], "little")
-    shape, dtype = layout_of(content[:start])
+    shape, dtype, native = layout_of(content[:start])
     require(math.prod(shape) * dtype.itemsize == len(content) - start, "an array")
-    array = np.frombuffer(content, dtype, offset=start).reshape(shape)
-    return array.astype(dtype.newbyteorder("="))
+    array = np.frombuffer(bytearray(memoryview(content)[start:]), dtype).reshape(shape)
+    return array if dtype is native else array.astype(native)
