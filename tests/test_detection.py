@@ -209,3 +209,13 @@ def test_bad_arguments_are_named(arguments, message):
 def test_a_new_detector_is_not_fitted():
     with pytest.raises(NotFittedError):
         Detector().detect(photo())
+
+
+@pytest.mark.parametrize("size", [(40, 40), [40, 40], np.array([40, 40]), np.array(40)])
+def test_a_search_does_not_depend_on_earlier_ones(size):
+    image, detector = photo()[:60, :70], accepting_all(24, 24)
+    every = detector.detect(image, min_neighbors=0)[0]
+    limited = detector.detect(image, min_neighbors=0, min_size=size)[0]
+    assert len(every) > len(limited) > 0
+    assert_array_equal(limited, accepting_all(24, 24).detect(image, 1.1, 0, 40)[0])
+    assert_array_equal(detector.detect(image, min_neighbors=0)[0], every)

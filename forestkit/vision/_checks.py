@@ -27,9 +27,10 @@ def check_stages(window: Window, stages: list[Stage]) -> None:
         if not sizes or not 1 <= min(sizes) <= max(sizes) <= MAX_TREE_NODES:
             raise ValueError(f"stage {number} must have trees, of 1 to {MAX_TREE_NODES} nodes")
         nodes = np.frombuffer(b"".join(tree.tobytes() for tree in stage.trees), NODE)
-        own = np.array([(i, size) for size in sizes for i in range(size)])
+        own = np.array([i for size in sizes for i in range(size)])[:, np.newaxis]
+        size = np.repeat(sizes, sizes)[:, np.newaxis]
         children, features = nodes["children"], nodes["feature"]
-        if ((children != 0) & ((children <= own[:, :1]) | (children >= own[:, 1:]))).any():
+        if ((children != 0) & ((children <= own) | (children >= size))).any():
             raise ValueError(f"a child in stage {number} is not a later node of its tree")
         numbers = nodes["threshold"], nodes["leaves"], features["weights"], stage.threshold
         if not all(np.isfinite(np.float32(part)).all() for part in numbers):

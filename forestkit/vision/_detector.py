@@ -48,7 +48,7 @@ from forestkit.vision._features import SHAPES
 from forestkit.vision._images import Image, read_grey
 from forestkit.vision._kernels import windows
 from forestkit.vision._positives import without_margin
-from forestkit.vision._pyramid import Bands, levels_of, scales_of
+from forestkit.vision._pyramid import bands_for
 from forestkit.vision._records import MAX_TREE_NODES, MAX_WINDOW_SIDE, OPENCV_CONTRAST, Window
 from forestkit.vision._training import WindowSupply
 
@@ -71,6 +71,14 @@ def _integers(least: int, most: float, shapes: list[tuple], description: str) ->
 
 def _size(least: int, most: float = math.inf) -> Rule:
     return _integers(least, most, [(), (2,)], "a side or a (width, height), in integers")
+
+
+_SCALE_FACTOR, _MIN_NEIGHBORS = [between(1.001, math.inf, "[)")], [integer(0)]
+_MIN_SIZE, _MAX_SIZE = [NONE, _size(0)], [NONE, _size(1)]
+
+
+def _hashable(size: Any) -> Any:
+    return tuple(size) if np.ndim(size) else int(size)
 
 
 class Evaluation(NamedTuple):
@@ -249,18 +257,20 @@ class Detector(Cascade, BaseEstimator, CallbackSupportMixin):
         is the number of windows merged, plus a fraction that grows with their best margin.
         """
         check_arguments(
-            scale_factor=(scale_factor, [between(1.001, math.inf, "[)")]),
-            min_neighbors=(min_neighbors, [integer(0)]),
-            min_size=(min_size, [NONE, _size(0)]),
-            max_size=(max_size, [NONE, _size(1)]),
+            scale_factor=(scale_factor, _SCALE_FACTOR),
+            min_neighbors=(min_neighbors, _MIN_NEIGHBORS),
+            min_size=(min_size, _MIN_SIZE),
+            max_size=(max_size, _MAX_SIZE),
             n_jobs=(self.n_jobs, N_JOBS),
         )
         stages, pixels = self._compiled, read_grey(image)
-        least = 0 if min_size is None else min_size
-        most = math.inf if max_size is None else max_size
-        scales = scales_of(stages.window, pixels.shape, scale_factor, least, most)
-        bands = Bands(stages, pixels, levels_of(stages.window, pixels.shape, scales))
-        boxes, scores = group(*bands.find(self.n_jobs), min_neighbors)
+        least = 0 if min_size is None else _hashable(min_size)
+        most = math.inf if max_size is None else _hashable(max_size)
+        bands = bands_for(stages, pixels.shape, scale_factor, least, most)
+        boxes, margins = bands.find(pixels, self.n_jobs)
+        if len(boxes) <= min_neighbors:
+            return boxes[:0], margins[:0]
+        boxes, scores = group(boxes, margins, min_neighbors)
         boxes[:, 2:] = np.minimum(boxes[:, 2:], pixels.shape[::-1] - boxes[:, :2])
         order = np.argsort(-scores, kind="stable")
         return boxes[order], scores[order]

@@ -64,12 +64,12 @@ def _mine_scene(
     scales = scales_of(window, image.shape, _SCALE_FACTOR, first=first)
     if not len(scales) and is_first_visit:
         scales = scales_of(window, image.shape, _SCALE_FACTOR)
-    bands = Bands(stages, image, levels_of(window, image.shape, scales))
+    bands = Bands(stages, levels_of(window, image.shape, scales))
     patches = [np.empty((0, window.height, window.width), np.uint8)]
     # A few bands share the quota, so that it holds windows of several sizes.
     share = math.ceil(quota / min(3, max(len(bands.parts), 1)))
     for i in grow.uniform(grow.derive_key(key, 1), len(bands.parts) + 1)[1:].argsort(kind="stable"):
-        level, (corners, _) = bands.parts[i][0], bands.scan(bands.parts[i])
+        level, (corners, _) = bands.parts[i][0], bands.scan(image, bands.parts[i])
         if not len(corners):
             continue
         draws = grow.uniform(grow.derive_key(key, 2 + i), len(corners))

@@ -1,6 +1,7 @@
 """OpenCV's cascade files: both XML formats are read, and the newer one is written."""
 
 import os
+import struct
 from collections.abc import Iterable
 from pathlib import Path
 from xml.etree import ElementTree
@@ -17,6 +18,10 @@ FilePath = str | os.PathLike[str]
 
 # OpenCV adds up squared pixels in 32 bits.
 _MAX_OPENCV_AREA = 2**32 // 255**2
+# FEATURE, and the rest of a NODE. NumPy is slow to fill nested records.
+_FEATURE, _TEST = struct.Struct("=12i3fi"), struct.Struct("=f8I2i2f")
+_NO_PATTERNS = [0] * 8
+_DAMAGE = ElementTree.ParseError, struct.error, ValueError, ArithmeticError, LookupError
 
 
 def read(path: FilePath) -> tuple[Window, list[Stage]]:
@@ -30,7 +35,7 @@ def read(path: FilePath) -> tuple[Window, list[Stage]]:
         if not stages:
             raise ValueError("it has no stages")
         check_stages(window, stages)
-    except (ElementTree.ParseError, ValueError, ArithmeticError, LookupError) as error:
+    except _DAMAGE as error:
         raise ValueError(f"{path} is not a usable OpenCV cascade: {error}.") from None
     return window, stages
 
@@ -62,17 +67,22 @@ def _window(width: str, height: str, kind: str) -> Window:
     return window
 
 
-def _read_feature(feature: Element, kind: str) -> tuple:
-    rects, weights = [[0] * 4] * 3, [0.0] * 3
+def _read_feature(feature: Element, kind: str) -> bytes:
     if kind == "lbp":
-        return [list(map(int, _words(_child(feature, "rect"), 4))), *rects[1:]], weights, 0
+        return _FEATURE.pack(*map(int, _words(_child(feature, "rect"), 4)), *[0] * 12)
     items = _child(feature, "rects")
     if not 1 <= len(items) <= 3:
         raise ValueError(f"a feature has {len(items)} rectangles, and may have up to 3")
+    rects = ["0"] * 15
     for i, item in enumerate(items):
-        *rect, weight = _words(item, 5)
-        rects[i], weights[i] = list(map(int, rect)), float(weight)
-    return rects, weights, int(feature.findtext("tilted", "0")) != 0
+        rects[5 * i : 5 * i + 5] = _words(item, 5)
+    weights = map(float, rects[4::5])
+    del rects[4::5]
+    return _FEATURE.pack(*map(int, rects), *weights, int(feature.findtext("tilted", "0")) != 0)
+
+
+def _tree_of(nodes: Iterable[bytes]) -> Array:
+    return np.frombuffer(bytearray().join(nodes), NODE)
 
 
 def _read_new(cascade: Element) -> tuple[Window, list[Stage]]:
@@ -94,37 +104,37 @@ def _read_new(cascade: Element) -> tuple[Window, list[Stage]]:
     return window, stages
 
 
-def _read_tree(tree: Element, features: list[tuple], kind: str) -> Array:
+def _read_tree(tree: Element, features: list[bytes], kind: str) -> Array:
     leaves = list(map(float, _words(_child(tree, "leafValues"))))
     width = 11 if kind == "lbp" else 4
     words = _words(_child(tree, "internalNodes"), width * max(len(leaves) - 1, 1))
     nodes = []
     for start in range(0, len(words), width):
-        *children, feature = map(int, words[start : start + 3])
+        left, right, feature = map(int, words[start : start + 3])
         if not 0 <= feature < len(features):
             raise ValueError(f"a node names feature {feature}, and there are {len(features)}")
-        if len(words) == width and set(children) != {0, -1}:
-            children = [0, -1]  # OpenCV does not read the children of stumps
-        if -min(children) >= len(leaves):
-            raise ValueError(f"a node names leaf {-min(children)}, and there are {len(leaves)}")
-        test = words[start + 3 : start + width]
-        nodes.append(
-            (
-                features[feature],
-                0 if kind == "lbp" else float(test[0]),
-                [int(word) % 2**32 for word in test] if kind == "lbp" else 0,
-                [max(child, 0) for child in children],
-                [0 if child > 0 else leaves[-child] for child in children],
-            )
-        )
-    return np.array(nodes, NODE)
+        if len(words) == width and (left, right) != (-1, 0):
+            left, right = 0, -1  # OpenCV does not read the children of stumps
+        if (leaf := -min(left, right)) >= len(leaves):
+            raise ValueError(f"a node names leaf {leaf}, and there are {len(leaves)}")
+        if kind == "lbp":
+            test: list[float] = [
+                0,
+                *(int(word) % 2**32 for word in words[start + 3 : start + width]),
+            ]
+        else:
+            test = [float(words[start + 3]), *_NO_PATTERNS]
+        left, left_leaf = (left, 0) if left > 0 else (0, leaves[-left])
+        right, right_leaf = (right, 0) if right > 0 else (0, leaves[-right])
+        nodes.append(features[feature] + _TEST.pack(*test, left, right, left_leaf, right_leaf))
+    return _tree_of(nodes)
 
 
 def _read_old(cascade: Element) -> tuple[Window, list[Stage]]:
     width, height = _words(_child(cascade, "size"), 2)
     stages = [
         Stage(
-            [np.array(list(map(_read_old_node, tree)), NODE) for tree in _child(stage, "trees")],
+            [_tree_of(map(_read_old_node, tree)) for tree in _child(stage, "trees")],
             _single(stage, "stage_threshold"),
         )
         for stage in _child(cascade, "stages")
@@ -132,7 +142,7 @@ def _read_old(cascade: Element) -> tuple[Window, list[Stage]]:
     return _window(width, height, "haar"), stages
 
 
-def _read_old_node(node: Element) -> tuple:
+def _read_old_node(node: Element) -> bytes:
     children, leaves = [0, 0], [0.0, 0.0]
     for i, side in enumerate(("left", "right")):
         if node.find(f"{side}_node") is None:
@@ -140,7 +150,7 @@ def _read_old_node(node: Element) -> tuple:
         else:
             children[i] = int(_word(node, f"{side}_node"))
     feature = _read_feature(_child(node, "feature"), "haar")
-    return feature, float(_word(node, "threshold")), 0, children, leaves
+    return feature + _TEST.pack(float(_word(node, "threshold")), *_NO_PATTERNS, *children, *leaves)
 
 
 def write(path: FilePath, window: Window, stages: list[Stage]) -> None:

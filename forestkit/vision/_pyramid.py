@@ -71,8 +71,8 @@ def _roomy(size: int) -> int:
 class Bands:
     """The levels of an image's pyramid, cut into parts that can be scanned on their own."""
 
-    def __init__(self, stages: "windows.Stages", image: Array, levels: list[Level]) -> None:
-        self.image, self.window = image, stages.window
+    def __init__(self, stages: "windows.Stages", levels: list[Level]) -> None:
+        self.window = stages.window
         self.parts: list[tuple[Level, int, int]] = []
         limits: dict[int, tuple[int, int]] = {}
         for level in levels:
@@ -85,20 +85,31 @@ class Bands:
         self.scanners = {
             step: _scanner(stages, step, *map(_roomy, limits[step])) for step in limits
         }
+        self.n_windows = sum(level.n_columns * level.n_rows for level in levels)
 
-    def scan(self, part: tuple[Level, int, int]) -> tuple[Integers, Floats]:
+    def scan(self, image: Array, part: tuple[Level, int, int]) -> tuple[Integers, Floats]:
         """The x, y in their level of the windows that pass, and their margins in the last stage."""
-        return self.scanners[part[0].step].scan(self.image, *part)
+        return self.scanners[part[0].step].scan(image, *part)
 
-    def find(self, n_jobs: int | None) -> tuple[Integers, Floats]:
+    def find(self, image: Array, n_jobs: int | None) -> tuple[Integers, Floats]:
         """The boxes of all windows that pass, and their margins."""
-        if not self.parts:
+        with Team(min(thread_count(n_jobs), 1 + self.n_windows // _WINDOWS_PER_THREAD)) as team:
+            found = team.map(functools.partial(self.scan, image), self.parts)
+        counts = [len(margins) for _, margins in found]
+        if not any(counts):
             return np.empty((0, 4), np.int64), np.empty(0)
-        n_windows = sum(level.n_columns * n_rows for level, _, n_rows in self.parts)
-        with Team(min(thread_count(n_jobs), 1 + n_windows // _WINDOWS_PER_THREAD)) as team:
-            corners, margins = zip(*team.map(self.scan, self.parts), strict=True)
-        scales = np.repeat([level.scale for level, _, _ in self.parts], list(map(len, margins)))
-        return boxes_of(self.window, np.concatenate(corners), scales), np.concatenate(margins)
+        corners, margins = map(np.concatenate, zip(*found, strict=True))
+        scales = np.repeat([level.scale for level, _, _ in self.parts], counts)
+        return boxes_of(self.window, corners, scales), margins
+
+
+@functools.lru_cache(16, typed=True)
+def bands_for(
+    stages: "windows.Stages", shape: tuple[int, ...], factor: float, least: Size, most: Size
+) -> Bands:
+    """Frames and crops come in one shape, and laying them out takes as long as a small scan."""
+    scales = scales_of(stages.window, shape, factor, least, most)
+    return Bands(stages, levels_of(stages.window, shape, scales))
 
 
 def boxes_of(window: Window, corners: Integers, scales: Floats | float) -> Integers:
