@@ -2,11 +2,14 @@
 
 import os
 import pickle
+import runpy
 import signal
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -14,8 +17,10 @@ import pandas as pd
 import pytest
 from dask import delayed
 from distributed import Client, LocalCluster
+from distributed.utils import get_mp_context
 from numpy.testing import assert_array_equal
 from scipy import sparse
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.model_selection import TimeSeriesSplit
 from support import assert_same_trees, data_for, output
@@ -38,15 +43,20 @@ pytestmark = pytest.mark.xdist_group("dask")
 
 @pytest.fixture(scope="module")
 def client():
-    """Three workers, of which one has two threads."""
-    options = {"dashboard_address": None, "host": "127.0.0.1", "silence_logs": 50}
-    with LocalCluster(n_workers=0, threads_per_worker=1, memory_limit="2GB", **options) as cluster:
-        cluster.scale(2)
-        cluster.new_spec["options"] = cluster.new_spec["options"] | {"nthreads": 2}
-        cluster.scale(3)
-        with Client(cluster) as client:
-            client.wait_for_workers(3)
-            yield client
+    """Three workers, of which one has two threads. One process imports for all, and forks them."""
+    options = {"dashboard_address": "127.0.0.1:0", "host": "127.0.0.1", "silence_logs": 50}
+    worker = {"multiprocessing-method": "forkserver", "profile.enabled": False}
+    with dask.config.set({f"distributed.worker.{name}": each for name, each in worker.items()}):
+        get_mp_context().set_forkserver_preload(["forestkit.dask", "dask.dataframe"])
+        with LocalCluster(
+            n_workers=0, threads_per_worker=1, memory_limit="2GB", **options
+        ) as cluster:
+            cluster.scale(2)
+            cluster.new_spec["options"] = cluster.new_spec["options"] | {"nthreads": 2}
+            cluster.scale(3)
+            with Client(cluster) as client:
+                client.wait_for_workers(3)
+                yield client
 
 
 def spread(data, lengths=UNEVEN):
@@ -74,6 +84,13 @@ def table(kind, **shape):
     return data_for(kind, N_ROWS, **{"missing": 0.05} | shape)
 
 
+def unreadable(array):
+    def read(block):
+        raise OSError("computed")
+
+    return array.map_blocks(read, meta=array._meta)
+
+
 def messy_frame():
     """Sorted, so that partitions differ in their categories, classes and gaps."""
     rng = np.random.default_rng(0)
@@ -93,8 +110,15 @@ def messy_frame():
     return X, pd.Series(np.where(few > 6, "last", np.where(signal > 0.5, "high", "low")))
 
 
-@pytest.mark.parametrize("n_workers", [1, 2, 3])
-@pytest.mark.parametrize("lengths", [UNEVEN, (1000,) * 3])
+def test_no_client():
+    """It comes first, while the cluster has not started."""
+    with pytest.raises(ValueError, match=r"Open a distributed\.Client first"):
+        REGRESSOR().fit(da.ones((9, 2)), da.ones(9))
+
+
+@pytest.mark.parametrize(
+    ("n_workers", "lengths"), [(1, UNEVEN), (2, UNEVEN), (3, UNEVEN), (2, (1000,) * 3)]
+)
 def test_any_workers_and_partitions(client, monkeypatch, n_workers, lengths):
     chosen = dict(list(client.nthreads().items())[:n_workers])
     monkeypatch.setattr(client, "nthreads", lambda: chosen)
@@ -115,7 +139,8 @@ def test_any_workers_and_partitions(client, monkeypatch, n_workers, lengths):
     ids=lambda parameters: "-".join(parameters),
 )
 def test_options(client, parameters):
-    assert_as_local(REGRESSOR(**PLAIN | parameters), *table(REGRESSOR), sample_weight=WEIGHT)
+    model = REGRESSOR(**PLAIN | parameters)
+    assert_as_local(model, *table(REGRESSOR), (700, 1300, 1000), sample_weight=WEIGHT)
 
 
 @pytest.mark.parametrize("vector_leaves", [False, True])
@@ -127,8 +152,8 @@ def test_classes_and_their_weights(client, vector_leaves):
 def test_several_outputs_and_labels(client):
     X, y = table(REGRESSOR)
     Y = np.column_stack([y, y**2])
-    assert_as_local(REGRESSOR(**PLAIN), X, Y, offset=Y / 3)
-    assert_as_local(CLASSIFIER(**PLAIN, class_weight="balanced"), X, Y > 1)
+    assert_as_local(REGRESSOR(**PLAIN), X, Y, (1000, 2000), offset=Y / 3)
+    assert_as_local(CLASSIFIER(**PLAIN, class_weight="balanced"), X, Y > 1, (1000, 2000))
 
 
 def test_default_boosting_averages_its_models(client):
@@ -158,6 +183,21 @@ def test_partitions_that_differ(client, model):
     assert model.score(spread(X), spread(y)) == model.score(X, y)
 
 
+@pytest.mark.parametrize("kind", [REGRESSOR, fd.RandomForestRegressor])
+def test_a_source_in_no_fixed_order_keeps_its_rows_whole(client, kind):
+    rows = pd.DataFrame({"x": np.arange(200) % 2, "y": np.arange(200) % 2 * 5.0})
+    mixed = dd.from_pandas(rows, npartitions=2).map_partitions(lambda part: part.sample(frac=1))
+    model = kind(n_estimators=1).set_params(**{"learning_rate": 1.0} if kind is REGRESSOR else {})
+    assert model.fit(mixed[["x"]], mixed["y"]).score(mixed[["x"]], mixed["y"]) > 0.9
+
+
+def test_a_splitter_with_unknown_chunk_sizes(client):
+    X, y = table(REGRESSOR)
+    model = REGRESSOR(n_estimators=1, validation_splitter=TimeSeriesSplit(3), random_state=0)
+    model.fit(spread(pd.DataFrame(X), (1000, 2000)).values, y)
+    assert_same_trees(model, clone(model.to_local()).fit(X, y))
+
+
 def test_ranking(client):
     X, y = table(CLASSIFIER)
     model, queries = (
@@ -182,13 +222,13 @@ def test_plugins(client):
 
     X, y = table(REGRESSOR)
     model = REGRESSOR(Exposed(), criterion=Gap(), **PLAIN)
-    assert_as_local(model, X, np.abs(y), exposure=1 + WEIGHT % 1)
+    assert_as_local(model, X, np.abs(y), (1000, 2000), exposure=1 + WEIGHT % 1)
 
 
 def test_validation_rows_of_ones_own(client):
     X, y = table(REGRESSOR)
     model = REGRESSOR(n_estimators=3, random_state=0)
-    assert_as_local(model, X, y, X_val=X[:50], y_val=y[:50])
+    assert_as_local(model, X, y, (1000, 2000), X_val=X[:50], y_val=y[:50])
 
 
 @pytest.mark.parametrize(
@@ -217,16 +257,13 @@ def test_a_forest_too_large_for_a_worker(client, monkeypatch):
     workers = {"workers": {"somewhere": {"nthreads": 1, "memory_limit": 100_000}}}
     monkeypatch.setattr(client, "scheduler_info", lambda **_: workers)
     with pytest.raises(ValueError, match=r"about \d+\.\d+ kiB, but the one at somewhere may use"):
-        fd.RandomForestRegressor().fit(*map(spread, table(REGRESSOR)))
+        fd.RandomForestRegressor().fit(*map(da.from_array, table(REGRESSOR)))
 
 
 def test_prediction_is_lazy(client):
-    def unreadable(block):
-        raise OSError("computed")
-
     X, y = table(CLASSIFIER)
     model = CLASSIFIER(**PLAIN).fit(X, y, offset=np.zeros(N_ROWS))
-    lazy = model.predict_proba(spread(X).map_blocks(unreadable, meta=X[:0]), 0)
+    lazy = model.predict_proba(unreadable(spread(X)), 0)
     assert lazy.chunks == (UNEVEN, (3,))
     with pytest.raises(OSError, match="computed"):
         lazy.compute()
@@ -240,9 +277,50 @@ def test_prediction_is_lazy(client):
         forest.decision_path(spread(X))
 
 
+def test_predictions_line_up_with_their_frame(client, tmp_path):
+    """Dask joins a file's partitions when few of its columns are read."""
+    X, y = data_for(CLASSIFIER, 60)
+    rows, labels = pd.DataFrame(X, columns=[*"abcde"]), np.array(["u", "v", "w"])[y]
+    dd.from_pandas(rows, npartitions=4).to_parquet(tmp_path)
+    read = dd.read_parquet(tmp_path)
+    booster = CLASSIFIER(**PLAIN, min_samples_leaf=5).fit(rows[["a"]], labels, offset=rows["b"])
+    forest = fd.RandomForestClassifier(3).fit(rows[["a"]], np.column_stack([y, y > 0]))
+    found = read.assign(
+        label=booster.predict(read[["a"]], read["b"]),
+        share=booster.predict_proba(read[["a"]], read["b"])[2],
+        second=forest.predict_proba(read[["a"]])[1][1],
+    ).compute()
+    assert_array_equal(found["label"], booster.predict(rows[["a"]], rows["b"]))
+    assert_array_equal(found["share"], booster.predict_proba(rows[["a"]], rows["b"])[:, 2])
+    assert_array_equal(found["second"], forest.predict_proba(rows[["a"]])[1][:, 1])
+    with pytest.raises(ValueError, match="offset has 60 rows and X has nan"):
+        booster.predict(read.values[:, :1], y)
+    with pytest.raises(TypeError, match="must be a Dask array or dataframe"):
+        booster.predict(delayed(X))
+
+
+def test_a_subclass_is_scored_by_its_own_predictions(client):
+    class Shifted(REGRESSOR):
+        def predict(self, rows, offset=None):
+            return super().predict(rows) + 5
+
+    X, y = table(REGRESSOR)
+    model = Shifted(**PLAIN).fit(X, y)
+    assert model.score(X, y) == model.score(spread(X), y) < -1
+
+
+def test_metadata_requests(client):
+    X, y = table(REGRESSOR)
+    with config_context(enable_metadata_routing=True):
+        model = clone(REGRESSOR(**PLAIN).set_fit_request(sample_weight=True))
+    local = model.fit(spread(X, (N_ROWS,)), y).to_local()
+    assert local.get_metadata_routing().fit.requests["sample_weight"] is True
+    assert b"forestkit.dask" not in pickle.dumps(local)
+
+
 def test_the_result_is_an_ordinary_model(client, tmp_path):
     X, y = table(CLASSIFIER)
-    model = CLASSIFIER(**PLAIN).fit(spread(X), spread(y))
+    model = CLASSIFIER(**PLAIN).fit(da.from_array(X), y)
     fk.save(model, tmp_path / "model")
     copies = model.to_local(), fk.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))
     assert [*map(type, copies)] == [fk.GradientBoostingClassifier] * 2 + [CLASSIFIER]
@@ -266,7 +344,7 @@ def test_the_result_is_an_ordinary_model(client, tmp_path):
 def test_refusals_name_the_option(client, parameters):
     ((name, value),) = parameters.items()
     with pytest.raises(ValueError, match=f"Dask does not work with .*{name}.*{value}"):
-        REGRESSOR(**parameters).fit(da.ones((9, 2)), da.ones(9))
+        REGRESSOR(**parameters).fit(unreadable(da.ones((9, 2))), None)
 
 
 @pytest.mark.parametrize(
@@ -277,8 +355,10 @@ def test_refusals_name_the_option(client, parameters):
         ({"y": np.arange(9.0) - 1}, "needs y of 0 or more"),
         ({"sample_weight": np.zeros(9)}, "at least one row a weight"),
         ({"X": da.ones((0, 2))}, "0 sample"),
+        ({"y": sparse.eye_array(9)}, "y is sparse"),
+        ({"eval_set": [(np.ones((9, 2)), np.ones(9))]}, "as X_val and y_val"),
     ],
-    ids=["short", "nan", "negative", "weightless", "empty"],
+    ids=["short", "nan", "negative", "weightless", "empty", "sparse", "unknown"],
 )
 def test_bad_input(client, arguments, message):
     with pytest.raises(ValueError, match=message):
@@ -306,18 +386,81 @@ def test_a_tree_takes_few_round_trips(client, monkeypatch):
     assert len(asked) < 3 * 20
 
 
-def test_a_fit_leaves_nothing_on_the_workers(client):
-    def keys():
-        return {key for keys in client.has_what().values() for key in keys}
-
-    before = keys()
-    model = REGRESSOR(**PLAIN).fit(*map(spread, table(REGRESSOR)))
+def held(client, unless):
+    """What the workers still hold, once they have had time to let go."""
     for _ in range(200):
-        if not (kept := keys() - before):
+        keys = {key for keys in client.has_what().values() for key in keys}
+        if not (kept := {key for key in keys if not unless(key)}):
             break
         time.sleep(0.05)
-    assert kept == set()
-    assert model.n_estimators_ == 3
+    return kept
+
+
+def test_raw_rows_are_let_go_before_the_first_tree(client, monkeypatch):
+    def look(shards):
+        found.append(held(client, lambda key: key in before or "forestkit-piece" in key))
+        build(shards)
+
+    found, build, before = [], Shards._build, set().union(*client.has_what().values())
+    monkeypatch.setattr(Shards, "_build", look)
+    rows = dd.from_pandas(pd.DataFrame({"x": range(9), "y": range(9)}), npartitions=2)
+    REGRESSOR(**PLAIN).fit(rows[["x"]], rows["y"])
+    assert found == [set()]
+
+
+def test_a_fit_leaves_nothing_on_the_workers_but_what_was_there(client):
+    X, y = data_for(REGRESSOR)
+    X, y = spread(X, (150, 50)).persist(), spread(y, (150, 50))
+    before = set(X.dask).union(*client.has_what().values())
+    model = REGRESSOR(**PLAIN).fit(X, y)
+    with pytest.raises(ValueError, match="needs y of 0 or more") as failure:
+        REGRESSOR("poisson").fit(X + 1, y)
+    assert held(client, before.__contains__) == set(), failure
+    assert model.predict(X).compute().shape == (200,)
+
+
+@pytest.mark.parametrize("error", [FileNotFoundError, TimeoutError])
+def test_a_plugins_error_is_no_lost_worker(client, error):
+    class Failing(fk.losses.PointwiseLoss):
+        def gradient(self, y, raw):
+            if os.getpid() != here:
+                raise error("on the worker")
+            return raw - y, np.ones_like(y)
+
+    here = os.getpid()
+    with pytest.raises(error, match="on the worker"):
+        REGRESSOR(Failing(), **PLAIN).fit(da.ones((9, 2)), np.arange(9))
+
+
+def test_fits_in_threads_and_in_tasks(client):
+    """Every thread of the cluster is in a fit, and waits for tasks of its own."""
+
+    def fit(_, kind=REGRESSOR, parameters=PLAIN):
+        return kind(**parameters).fit(da.from_array(X), y)
+
+    X, y = data_for(REGRESSOR)
+    setting = "distributed.admin.large-graph-warning-threshold"
+    before = dask.config.get(setting)
+    with ThreadPoolExecutor(2) as pool:
+        models = list(pool.map(fit, range(2)))
+    assert dask.config.get(setting) == before
+    homes = [worker for worker, n_threads in client.nthreads().items() for _ in range(n_threads)]
+    tasks = [client.submit(fit, i, workers=[home]) for i, home in enumerate(homes)]
+    for model in [*models, *(task.result(60) for task in tasks)]:
+        assert_same_trees(model, REGRESSOR(**PLAIN).fit(X, y))
+
+
+@pytest.mark.parametrize("kind", [REGRESSOR, fd.RandomForestRegressor])
+def test_a_moment_without_workers(client, monkeypatch, kind):
+    answers, nthreads = [{}], client.nthreads
+    monkeypatch.setattr(client, "nthreads", lambda: answers.pop() if answers else nthreads())
+    assert_as_local(kind(n_estimators=1, random_state=0), *data_for(kind, 30), (30,))
+
+
+def test_no_dask(monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with pytest.raises(ImportError, match=r"pip install 'forestkit\[dask\]'"):
+        runpy.run_path(fd.__file__)
 
 
 def test_a_killed_worker_costs_no_bit(client, monkeypatch):

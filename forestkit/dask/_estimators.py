@@ -1,13 +1,15 @@
 """The estimators: the local ones, with their rows read from a cluster."""
 
 import contextlib
+import copy
 import functools
 import inspect
 from collections.abc import Callable, Generator, Iterator
 from typing import Any, ClassVar
 
+import dask
+import numpy as np
 from dask import is_dask_collection
-from distributed import get_client
 from sklearn.utils.metaestimators import available_if
 
 from forestkit import boosting, forest
@@ -16,10 +18,10 @@ from forestkit._typing import Floats
 from forestkit.boosting._booster import Booster
 from forestkit.boosting._site import Site
 from forestkit.dask._forest import grow_on_workers, refuse_if_too_large, unseen_on_workers
-from forestkit.dask._partitions import ShardedTable
+from forestkit.dask._partitions import ShardedTable, is_frame
 from forestkit.dask._prediction import predict_lazily
-from forestkit.dask._site import ClusterSite
-from forestkit.dask._tasks import check_workers, with_attributes
+from forestkit.dask._site import ClusterSite, refuse_options
+from forestkit.dask._tasks import current_cluster, with_attributes
 from forestkit.forest._forest import Forest, Grown, Job
 from forestkit.tree._model import TreeModel
 
@@ -35,35 +37,55 @@ _LAZY_METHODS = (
 )
 
 
-def _computed(*values: Any) -> tuple[Any, ...]:
-    return tuple(each.compute() if is_dask_collection(each) else each for each in values)
+def _computed(given: dict[str, Any]) -> dict[str, Any]:
+    """Frames in one graph and arrays in another, so that a shared source is read once."""
+    frames = {name: each for name, each in given.items() if is_frame(each)}
+    others = {name: a for name, a in given.items() if is_dask_collection(a) and name not in frames}
+    for alike in (frames, others):
+        given = given | dict(zip(alike, dask.compute(*alike.values()), strict=True))
+    return given
 
 
 def _arguments(method: Callable[..., Any], *args: Any, **kwargs: Any) -> dict[str, Any]:
-    return dict(inspect.signature(method).bind(*args, **kwargs).arguments)
+    """By name, without `self` and X."""
+    return dict(
+        list(inspect.signature(method).bind(None, None, *args, **kwargs).arguments.items())[2:]
+    )
+
+
+def _fit(kind: Any) -> Any:
+    @functools.wraps(kind.fit)
+    def fit(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
+        if not is_dask_collection(X):
+            return kind.fit(self, X, *args, **kwargs)
+        per_row = [*args, *(each for name, each in kwargs.items() if not name.endswith("_val"))]
+        with current_cluster() as tasks:
+            return kind.fit(self, ShardedTable(tasks, X, per_row), *args, **kwargs)
+
+    return fit
 
 
 def _lazy(kind: Any, name: str) -> Any:
-    @functools.wraps(getattr(kind, name))
+    local_method = getattr(kind, name)
+
+    @functools.wraps(local_method)
     def method(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
         if not is_dask_collection(X):
-            return getattr(kind, name)(self, X, *args, **kwargs)
-        arguments = _arguments(getattr(self, name), X, *args, **kwargs)
-        return predict_lazily(self.to_local(), name, arguments.pop("X"), arguments)
+            return local_method(self, X, *args, **kwargs)
+        return predict_lazily(self.to_local(), name, X, _arguments(local_method, *args, **kwargs))
 
-    return available_if(lambda self: hasattr(self.to_local(), name))(method)
+    return available_if(lambda self: hasattr(with_attributes(kind, vars(self)), name))(method)
 
 
-def _scoring(kind: Any) -> Any:
+def _score(kind: Any) -> Any:
     @functools.wraps(kind.score)
     def score(self: Any, X: Any, *args: Any, **kwargs: Any) -> float:
-        local = self.to_local()
-        arguments = _arguments(local.score, X, *args, **kwargs)
+        arguments = _arguments(kind.score, *args, **kwargs)
         if is_dask_collection(X):
             offset = {"offset": arguments.pop("offset")} if "offset" in arguments else {}
-            arguments["X"] = self.predict(X, **offset)
-            local.predict = lambda predicted, *_: predicted
-        return local.score(**dict(zip(arguments, _computed(*arguments.values()), strict=True)))
+            X, self = self.predict(X, **offset), copy.copy(self)
+            self.predict = lambda predicted, *_: np.asarray(predicted)
+        return kind.score(self, **_computed(arguments | {"X": X}))
 
     return score
 
@@ -76,26 +98,29 @@ class _OnDask(TreeModel):
             cls._local_class = kind = cls.__bases__[-1]
             for name in filter(lambda name: hasattr(kind, name), _LAZY_METHODS):
                 setattr(cls, name, _lazy(kind, name))
-            cls.score = _scoring(kind)
+            cls.fit, cls.score = _fit(kind), _score(kind)
         super().__init_subclass__(**kwargs)
 
     def to_local(self) -> Any:
         """Return the same model as forestkit's ordinary estimator, which needs no Dask."""
-        return with_attributes(self._local_class, vars(self))
+        local = with_attributes(self._local_class, vars(self))
+        if request := vars(self).get("_metadata_request"):
+            # It refers back to its estimator.
+            local._metadata_request = copy.deepcopy(request, {id(request.owner): local})
+        return local
 
     def __reduce__(self) -> Any:
         return _from_local, (type(self), self.to_local())
 
+    def _fitting(self, X: Any, y: Any) -> Any:
+        return super()._fitting(X.collection if isinstance(X, ShardedTable) else X, y)
+
     def _learn_features(self, X: Any) -> Table:
-        if isinstance(X, ShardedTable):
-            return X
-        if not is_dask_collection(X):
+        if not isinstance(X, ShardedTable):
             return super()._learn_features(X)
-        client = get_client()
-        check_workers(client, self)
-        table = ShardedTable(client, X)
-        self._schema = table.learn(self)
-        return table
+        if not X.tables:
+            self._schema = X.learn(self)
+        return X
 
     def _read_features(self, X: Any) -> Any:
         if is_dask_collection(X):
@@ -121,35 +146,43 @@ class _DaskBooster(_OnDask, Booster):
         earlier: Any,
         has_offset: bool,
     ) -> Iterator[Site]:
-        if not is_dask_collection(X):
+        if not isinstance(X, ShardedTable):
             with super()._site(X, y, given, has_groups, earlier, has_offset) as site:
                 yield site
             return
-        table: Any = self._begin(X, None, has_offset)
-        with contextlib.closing(ClusterSite(self, table, y, given, has_groups)) as cluster:
+        self._begin(X, None, has_offset)
+        with contextlib.closing(ClusterSite(self, X, y, given, has_groups)) as cluster:
             yield cluster
 
+    def _learn_features(self, X: Any) -> Table:
+        if isinstance(X, ShardedTable):
+            refuse_options(self)
+        return super()._learn_features(X)
+
     def _read_validation(self, X: Any, y: Any, twins: dict[str, Any]) -> Any:
-        X, y, *columns = _computed(X, y, *twins.values())
-        return super()._read_validation(X, y, dict(zip(twins, columns, strict=True)))
+        twins = _computed(twins | {"X_val": X, "y_val": y})
+        return super()._read_validation(twins.pop("X_val"), twins.pop("y_val"), twins)
 
     def _train(self, site: Site, groups: Any, *others: Any) -> None:
-        super()._train(site, *_computed(groups), *others)
+        if isinstance(site, ClusterSite):
+            groups = site.table.in_memory(groups, "groups")
+        super()._train(site, groups, *others)
 
 
 class _DaskForest(_OnDask, Forest):
     def _read(self, X: Any, y: Any, sample_weight: Any) -> Any:
-        if is_dask_collection(X):
-            X = self._learn_features(X)
+        if isinstance(X, ShardedTable):
+            self._learn_features(X)
             refuse_if_too_large(self, X)
-        return super()._read(X, *_computed(y, sample_weight))
+            y, sample_weight = X.in_memory(y, "y"), X.in_memory(sample_weight, "sample_weight")
+        return super()._read(X, y, sample_weight)
 
     def _grown(
         self, X: Table, job: Job, seeds: list[int], is_watched: bool
     ) -> Generator[Grown, None, None]:
         if not isinstance(X, ShardedTable):
             return super()._grown(X, job, seeds, is_watched)
-        columns = dict(zip(job.columns, _computed(*job.columns.values()), strict=True))
+        columns = {name: X.in_memory(column, name) for name, column in job.columns.items()}
         return grow_on_workers(self, X, job._replace(columns=columns), seeds)
 
     def _unseen_scores(self, X: Any) -> Floats:

@@ -18,7 +18,7 @@ from forestkit._engine import predict
 from forestkit._native.threads import Team
 from forestkit._typing import Array, Floats, Integers
 from forestkit.dask._partitions import ShardedTable
-from forestkit.dask._tasks import Travelling, submit, worker_threads
+from forestkit.dask._tasks import Travelling, worker_threads
 from forestkit.forest._forest import Grown, Job
 from forestkit.forest._out_of_bag import unseen_scores
 from forestkit.tree._grower import binning_for
@@ -60,41 +60,33 @@ def _coded_bytes(n_rows: int, max_bins: int | None, table: Table) -> float:
 def grow_on_workers(
     forest: Any, table: ShardedTable, job: Job, seeds: list[int]
 ) -> Generator[Grown, None, None]:
-    client, parts = table.client, _coded(forest, table, job.weight)
-    shared = submit(client, partial(_same, cloudpickle.dumps((Travelling(forest), job))))
-    threads = client.nthreads()
-    # A batch keeps all of a worker's threads busy, so each worker takes one at a time.
-    size = max(*threads.values(), -(-len(seeds) // (_BATCHES_PER_WORKER * len(threads))))
-    batches = [seeds[start : start + size] for start in range(0, len(seeds), size)]
+    submit, parts = table.tasks.submit, _coded(forest, table, job.weight)
+    shared = submit(partial(_same, cloudpickle.dumps((Travelling(forest), job))))
+    threads = table.tasks.threads()
     workers = list(threads)
-    tasks: list[Future] = []
-    for i, batch in enumerate(batches):
-        earlier = tasks[i - len(workers)] if i >= len(workers) else None
-        tasks.append(
-            submit(
-                client, partial(_grow, batch), shared, earlier, *parts,
-                workers=[workers[i % len(workers)]], allow_other_workers=True,
-            )
-        )  # fmt: skip
+    # A batch keeps all of a worker's threads busy, so each worker takes one at a time.
+    size = max(*threads.values(), -(-len(seeds) // (_BATCHES_PER_WORKER * len(workers))))
+    batches: list[Future] = []
+    for i, start in enumerate(range(0, len(seeds), size)):
+        earlier = batches[i - len(workers)] if i >= len(workers) else None
+        home = {"workers": [workers[i % len(workers)]], "allow_other_workers": True}
+        grow = partial(_grow, seeds[start : start + size])
+        batches.append(submit(grow, shared, earlier, *parts, **home))
     targets = None
-    try:
-        for task in tasks:
-            for tree, own in task.result():
-                if "_roster" in own:
-                    targets = targets or own["_roster"].targets
-                    own["_roster"] = own["_roster"]._replace(targets=targets)
-                yield tree, own
-    finally:
-        client.cancel([*tasks, *parts, shared])
+    for batch in batches:
+        for tree, own in batch.result():
+            if "_roster" in own:
+                targets = targets or own["_roster"].targets
+                own["_roster"] = own["_roster"]._replace(targets=targets)
+            yield tree, own
 
 
 def _coded(forest: Any, table: ShardedTable, weight: Floats | None) -> list[Future]:
-    binning = submit(table.client, partial(_same, binning_for(forest, len(table), weight)))
-    n_tasks = max(len(table.client.nthreads()), len(table) * table.n_features // _VALUES_PER_TASK)
+    binning = table.tasks.submit(partial(_same, binning_for(forest, len(table), weight)))
+    n_tasks = max(len(table.tasks.threads()), len(table) * table.n_features // _VALUES_PER_TASK)
     width = -(-table.n_features // min(n_tasks, 64))
     return [
-        submit(
-            table.client,
+        table.tasks.submit(
             partial(_code, categories_from(start, width, forest._schema.categories)),
             table.block(slice(None), slice(start, start + width)),
             binning,
@@ -122,11 +114,11 @@ def _grow(seeds: list[int], setting: bytes, _earlier: Any, *parts: Any) -> list[
 def unseen_on_workers(forest: Any, table: ShardedTable, bags: Integers) -> Floats:
     """Each partition's out-of-bag scores."""
     ensemble = forest._ensemble
-    shared = submit(table.client, partial(_same, (ensemble, forest._schema)))
+    shared = table.tasks.submit(partial(_same, (ensemble, forest._schema)))
     tasks = []
     for run, part in zip(table.runs, table.tables, strict=True):
         own = bags[:, run.start // 8 : (run.stop + 7) // 8]
-        tasks.append(submit(table.client, partial(_unseen, own, run.start % 8), shared, part))
+        tasks.append(table.tasks.submit(partial(_unseen, own, run.start % 8), shared, part))
     return np.concatenate(table.client.gather(tasks))
 
 

@@ -2,17 +2,18 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import dask.array as da
-import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 from dask import is_dask_collection
 from dask.sizeof import sizeof
-from distributed import Client, Future
+from dask.utils import is_dataframe_like, is_series_like
+from distributed import Future
 from scipy import sparse
 
 from forestkit._data.features import learn_features, read_features
@@ -22,7 +23,7 @@ from forestkit._data.schema import Schema
 from forestkit._data.table import SparseTable, Table
 from forestkit._data.values import CATEGORIES
 from forestkit._typing import Array, Integers
-from forestkit.dask._tasks import Travelling, submit
+from forestkit.dask._tasks import Tasks, Travelling, check_workers
 
 Counts = dict[int, Counter[Any]]
 
@@ -39,12 +40,14 @@ def whole_rows(array: Any) -> Any:
     return array.rechunk(dict.fromkeys(range(1, array.ndim), -1))
 
 
-def _delayed_partitions(collection: Any, name: str) -> list[Any]:
-    if isinstance(collection, dd.DataFrame | dd.Series):
-        return collection.to_delayed()
-    if not isinstance(collection, da.Array) or not collection.ndim:
-        raise TypeError(f"{name} must be a Dask array or dataframe of rows, got {collection!r}.")
-    return list(whole_rows(collection).to_delayed().ravel())
+def is_frame(given: Any) -> bool:
+    """A Dask dataframe or series, told without the slow import of `dask.dataframe`."""
+    return is_dask_collection(given) and (is_dataframe_like(given) or is_series_like(given))
+
+
+def check_collection(given: Any, name: str) -> None:
+    if not (is_frame(given) or (isinstance(given, da.Array) and given.ndim)):
+        raise TypeError(f"{name} must be a Dask array or dataframe of rows, got {given!r}.")
 
 
 def _length(partition: Any) -> int:
@@ -54,9 +57,41 @@ def _length(partition: Any) -> int:
 class ShardedTable(Table):
     """Reading brings rows to the client, so a fit reads a sample, or one column."""
 
-    def __init__(self, client: Client, X: Any) -> None:
-        self.client, self.collection = client, X
-        partitions, lengths = self._computed(X, "X")
+    def __init__(self, tasks: Tasks, X: Any, others: Iterable[Any]) -> None:
+        """`others` are the fit's other per-row arguments. Nothing is computed before `learn`."""
+        self.tasks, self.client, self.collection, self.others = tasks, tasks.client, X, list(others)
+        self.tables: list[Future] = []
+        self.computed: dict[int, list[Future]] = {}
+        """The partitions of each collection, by its id."""
+
+    def submit(self, call: Callable[..., Any], *inputs: Sequence[Any]) -> list[Future]:
+        """A task for each partition."""
+        return [self.tasks.submit(call, *each) for each in zip(*inputs, strict=True)]
+
+    def gather(self, call: Callable[..., Any], *inputs: Sequence[Any]) -> list[Any]:
+        return self.client.gather(self.submit(call, *inputs))
+
+    def learn(self, estimator: Any) -> Schema:
+        """As `learn_features` does, for all partitions together."""
+        check_workers(self.client, estimator)
+        self._compute()
+        first_row = self.tasks.submit(partial(_take, np.zeros(1, np.intp)), self.partitions[0])
+        self.is_sparse = isinstance(learn_features(estimator, first_row.result())[1], SparseTable)
+        travelling = Travelling(estimator)
+        schema = _merged(self.gather(partial(_schema_of, travelling), self.partitions))
+        self.tables = self.submit(partial(_table_of, travelling, schema), self.partitions)
+        self.n_features = schema.n_columns
+        return schema
+
+    def _compute(self) -> None:
+        X, everything = self.collection, [self.collection, *self.others]
+        arrays = {id(a): whole_rows(a) for a in everything if isinstance(a, da.Array) and a.ndim}
+        frames = {id(each): each for each in everything if is_frame(each)}
+        # Dask cannot put both kinds in one graph.
+        for alike in filter(None, (arrays, frames)):
+            found = self.tasks.partitions(list(alike.values()))
+            self.computed.update(zip(alike, found, strict=True))
+        partitions, lengths = self._pieces(X, "X")
         self.partitions = [each for each, n in zip(partitions, lengths, strict=True) if n]
         ends = np.cumsum([0, *filter(None, lengths)]).tolist()
         self.runs = [range(*pair) for pair in pairwise(ends)]
@@ -65,44 +100,32 @@ class ShardedTable(Table):
         if not self.n_rows:
             raise ValueError("X has 0 sample(s) while a minimum of 1 is required.")
         check_limit("X", self.n_rows, "rows")
-        self.tables: list[Future] = []
+        if isinstance(X, da.Array):
+            # Splitters ask for its length.
+            self.collection = da.Array(X.dask, X.name, (tuple(lengths), *X.chunks[1:]), meta=X)
 
-    def _computed(self, collection: Any, name: str) -> tuple[list[Future], list[int]]:
-        partitions = self.client.compute(_delayed_partitions(collection, name))
-        return partitions, self.gather(_length, partitions)
-
-    def submit(self, call: Callable[..., Any], *inputs: Sequence[Any]) -> list[Future]:
-        """A task for each partition."""
-        return [submit(self.client, call, *each) for each in zip(*inputs, strict=True)]
-
-    def gather(self, call: Callable[..., Any], *inputs: Sequence[Any]) -> list[Any]:
-        return self.client.gather(self.submit(call, *inputs))
-
-    def learn(self, estimator: Any) -> Schema:
-        """As `learn_features` does, for all partitions together."""
-        first_row = submit(self.client, partial(_take, np.zeros(1, np.intp)), self.partitions[0])
-        self.is_sparse = isinstance(learn_features(estimator, first_row.result())[1], SparseTable)
-        travelling = Travelling(estimator)
-        schema = _merged(self.gather(partial(_schema_of, travelling), self.partitions))
-        self.tables = self.submit(partial(_table_of, travelling, schema), self.partitions)
-        self.n_features = schema.n_columns
-        return schema
+    def _pieces(self, given: Any, name: str) -> tuple[list[Any], list[int]]:
+        if is_dask_collection(given):
+            check_collection(given, name)
+            return self.computed[id(given)], self.gather(_length, self.computed[id(given)])
+        pieces = np.split(np.atleast_1d(as_array(given)), [run.start for run in self.runs[1:]])
+        return pieces, [len(piece) for piece in pieces]
 
     def release(self) -> None:
         """Dask then frees the raw rows, and keeps the way to make them again."""
-        self.partitions, self.tables = [], []
+        self.partitions, self.tables, self.computed = [], [], {}
+
+    def in_memory(self, given: Any, name: str) -> Any:
+        """Another per-row argument, brought to the client."""
+        if not is_dask_collection(given):
+            return given
+        return np.concatenate(self.client.gather(self.aligned(given, name)))
 
     def aligned(self, given: Any, name: str) -> list[Any]:
         """Another per-row argument, cut where X is cut. None and numbers go to all partitions."""
         if given is None or np.isscalar(given):
             return [given] * len(self.runs)
-        if is_dask_collection(given):
-            pieces, lengths = self._computed(given, name)
-        else:
-            array = np.atleast_1d(as_array(given))
-            cuts = [run.start for run in self.runs[1:]]
-            pieces = np.split(array, cuts)
-            lengths = [len(piece) for piece in pieces]
+        pieces, lengths = self._pieces(given, name)
         if sum(lengths) != self.n_rows:
             raise ValueError(
                 f"X and {name} have inconsistent numbers of samples: {[self.n_rows, sum(lengths)]}."
@@ -112,7 +135,7 @@ class ShardedTable(Table):
             first = int(ends.searchsorted(run.start, "right")) - 1
             own = pieces[first : ends.searchsorted(run.stop)]
             rows = slice(run.start - int(ends[first]), run.stop - int(ends[first]))
-            aligned.append(submit(self.client, partial(_cut, rows), *own))
+            aligned.append(self.tasks.submit(partial(_cut, rows), *own))
         return aligned
 
     def within(self, rows: slice | Integers) -> list[Any]:
@@ -125,22 +148,16 @@ class ShardedTable(Table):
     def block(self, rows: slice | Integers, columns: slice) -> Future:
         """What `read` gives, on a worker. It stays sparse if X is."""
         reads = zip(self.within(rows), self.tables, strict=True)
-        parts = [submit(self.client, partial(_read, own, columns), table) for own, table in reads]
-        return submit(self.client, _stacked, *parts)
+        parts = [self.tasks.submit(partial(_read, own, columns), table) for own, table in reads]
+        return self.tasks.submit(_stacked, *parts)
 
     def read(self, rows: slice | Integers, columns: slice) -> Array:
         return self.block(rows, columns).result()
 
     def take_given(self, positions: Integers) -> Any:
         takes = zip(self.within(positions), self.partitions, strict=True)
-        parts = self.client.gather(
-            [submit(self.client, partial(_take, own), X) for own, X in takes]
-        )
-        return (
-            np.concatenate(parts)
-            if isinstance(self.collection, da.Array)
-            else dd.methods.concat(parts)
-        )
+        parts = self.client.gather([self.tasks.submit(partial(_take, own), X) for own, X in takes])
+        return pd.concat(parts) if is_frame(self.collection) else np.concatenate(parts)
 
 
 def _take(rows: Integers, partition: Any) -> Any:

@@ -8,16 +8,17 @@ from typing import Any
 import cloudpickle
 import dask
 import dask.array as da
-import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 
 from forestkit._data.schema import Schema
 from forestkit._typing import Array
-from forestkit.dask._partitions import whole_rows
+from forestkit.dask._partitions import check_collection, is_frame, whole_rows
 
 
 def predict_lazily(model: Any, name: str, X: Any, arguments: dict[str, Any]) -> Any:
-    """A Dask array, or a list of them where the local `model` gives a list."""
+    """A collection of X's kind, or a list of them where the local `model` gives a list."""
+    check_collection(X, "X")
     offset = arguments.pop("offset", None)
     example = getattr(_probe(model), name)(np.zeros((1, model._schema.n_features)), **arguments)
     if model.n_jobs is None:
@@ -26,11 +27,17 @@ def predict_lazily(model: Any, name: str, X: Any, arguments: dict[str, Any]) -> 
     empty = _as_one(example)[:0]
     sent = cloudpickle.dumps((model, name, arguments, empty))
     shared = dask.delayed(pickle.loads, pure=False)(sent)
-    joined = (_over_blocks if isinstance(X, da.Array) else _over_frames)(X, offset, shared, empty)
+    joined = (_over_frames if is_frame(X) else _over_blocks)(X, offset, shared, empty)
     if not isinstance(example, list):
         return joined
     ends = np.cumsum([0, *(each.shape[1] for each in example)]).tolist()
-    return [joined[:, start:stop] for start, stop in pairwise(ends)]
+    return [_columns(joined, start, stop) for start, stop in pairwise(ends)]
+
+
+def _columns(joined: Any, start: int, stop: int) -> Any:
+    if not is_frame(joined):
+        return joined[:, start:stop]
+    return joined[list(range(start, stop))].rename(columns={j: j - start for j in joined.columns})
 
 
 def _probe(model: Any) -> Any:
@@ -46,7 +53,13 @@ def _over_blocks(X: Any, offset: Any, shared: Any, empty: Array) -> Any:
     X, axes = whole_rows(X), "iab"[: empty.ndim]
     if np.ndim(offset):
         offset = whole_rows(da.asarray(offset))
-        offset = offset if np.isnan(X.shape[0]) else offset.rechunk({0: X.chunks[0]})
+        if offset.shape[0] == X.shape[0]:
+            offset = offset.rechunk({0: X.chunks[0]})
+        elif offset.numblocks[0] != X.numblocks[0]:
+            raise ValueError(
+                f"offset has {offset.shape[0]} rows and X has {X.shape[0]}. Where a length is "
+                "unknown (nan), call compute_chunk_sizes(), or give both the same partitions."
+            )
     return da.blockwise(
         _predict, axes, X, "ij", offset, "ik"[: np.ndim(offset)] or None, shared, None,
         new_axes=dict(zip(axes[1:], empty.shape[1:], strict=True)),
@@ -55,9 +68,23 @@ def _over_blocks(X: Any, offset: Any, shared: Any, empty: Array) -> Any:
 
 
 def _over_frames(X: Any, offset: Any, shared: Any, empty: Array) -> Any:
-    if not (offset is None or np.isscalar(offset) or isinstance(offset, dd.Series | dd.DataFrame)):
+    """Dask may join small partitions, so only a frame can be sure to line up with X's source."""
+    if np.ndim(offset) and not (is_frame(offset) and offset.npartitions == X.npartitions):
         raise TypeError("For a Dask dataframe, offset must be a number, or columns of that frame.")
-    return X.map_partitions(_predict, offset, shared, meta=empty, enforce_metadata=False)
+    if empty.ndim > 2:
+        return X.map_partitions(_predict, offset, shared, meta=empty, enforce_metadata=False)
+    meta = _as_frame(empty, X._meta.index)
+    return X.map_partitions(_predict_frame, offset, shared, meta=meta, enforce_metadata=False)
+
+
+def _predict_frame(X: Any, offset: Any, shared: Any) -> Any:
+    return _as_frame(_predict(X, offset, shared), X.index)
+
+
+def _as_frame(result: Array, index: Any) -> Any:
+    # pandas would infer a type for labels, and another where a partition is empty.
+    dtype = object if result.dtype.kind in "OSU" else None
+    return (pd.Series if result.ndim == 1 else pd.DataFrame)(result, index, dtype=dtype)
 
 
 def _as_one(result: Any) -> Array:

@@ -4,6 +4,7 @@ import pickle
 import weakref
 from typing import Any, NamedTuple
 
+import cloudpickle
 import numpy as np
 
 from forestkit._data.coding import CodedFeatures
@@ -60,9 +61,12 @@ class Shard:
         self.plan: grow.Plan | None = None
 
     def run(self, calls: bytes) -> Any:
-        """Return what the last call does."""
-        for model, name, arguments in pickle.loads(calls):
-            result = getattr(self if model is None else self.models[model], name)(*arguments)
+        """Return what the last call does, or an OSError, which if raised means a lost worker."""
+        try:
+            for model, name, arguments in pickle.loads(calls):
+                result = getattr(self if model is None else self.models[model], name)(*arguments)
+        except OSError as error:
+            return cloudpickle.dumps(error)
         # Dask sends an array as it is, and would search anything else item by item.
         return result if isinstance(result, np.ndarray) else pickle.dumps(result)
 

@@ -1,16 +1,16 @@
 """The client's side of the shards: one actor on each worker, rebuilt if any is lost."""
 
-import contextlib
 import pickle
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import cloudpickle
 import numpy as np
-from distributed import Client, Future, LocalCluster, wait
+from distributed import Future, wait
 
 from forestkit._typing import Integers
 from forestkit.dask._shard import Call, Shard, Whole
+from forestkit.dask._tasks import Tasks
 
 T = TypeVar("T")
 
@@ -27,13 +27,13 @@ class Shards:
 
     def __init__(
         self,
-        client: Client,
+        tasks: Tasks,
         pieces: list[Future],
         runs: list[range],
         whole: Whole,
         n_jobs: int | None,
     ) -> None:
-        self.client, self.pieces, self.runs = client, pieces, runs
+        self.tasks, self.client, self.pieces, self.runs = tasks, tasks.client, pieces, runs
         self.whole, self.n_jobs = whole, n_jobs
         self.actors: list[Future] = []
         self.entries: list[Callable[[bytes], Any]] = []
@@ -56,9 +56,7 @@ class Shards:
         """One round trip."""
         self.tell(call, replayed)
         message, self.unsent = cloudpickle.dumps(self.unsent), []
-        with self._shortest_route():
-            replies = [*map(self._await, [run(message) for run in self.entries])]
-        return [pickle.loads(each) if isinstance(each, bytes) else each for each in replies]
+        return [_opened(self._await(reply)) for reply in [run(message) for run in self.entries]]
 
     def attempt(self, step: Callable[[], T]) -> T:
         """Take a step that may ask and tell. If a worker is lost, it starts again on new shards."""
@@ -85,29 +83,17 @@ class Shards:
         self.client.cancel(self.actors)
         self.actors, self.entries = [], []
 
-    @contextlib.contextmanager
-    def _shortest_route(self) -> Iterator[None]:
-        """Unless told otherwise, Dask goes through the scheduler even on one machine."""
-        setting = self.client.direct_to_workers
-        if setting is None:
-            self.client.direct_to_workers = isinstance(self.client.cluster, LocalCluster)
-        try:
-            yield
-        finally:
-            self.client.direct_to_workers = setting
-
     def _confirm(self) -> None:
         self.journal += self.unconfirmed
         self.unconfirmed = []
 
     def _build(self) -> None:
-        self.client.wait_for_workers(1)
         wait(self.pieces)
         holders = self.client.who_has(self.pieces)
         homes = deal(
             [len(run) for run in self.runs],
             [holders[piece.key] for piece in self.pieces],
-            self.client.nthreads(),
+            self.tasks.threads(),
         )
         workers, self.shard_of_piece = np.unique(homes, return_inverse=True)
         for shard, worker in enumerate(workers.tolist()):
@@ -120,7 +106,8 @@ class Shards:
                 )
             )  # fmt: skip
         self.entries = [actor.result().run for actor in self.actors]
-        self.workers = {each for some in self.client.who_has(self.actors).values() for each in some}
+        # An actor may have moved. An entry that was made before that leads to its first home.
+        self.workers = set(homes).union(*self.client.who_has(self.actors).values())
         self.epoch += 1
         self.unsent, self.unconfirmed = list(self.journal), []
 
@@ -134,6 +121,13 @@ class Shards:
                     raise WorkerLost from None
             except OSError as error:
                 raise WorkerLost from error
+
+
+def _opened(reply: Any) -> Any:
+    result = pickle.loads(reply) if isinstance(reply, bytes) else reply
+    if isinstance(result, OSError):
+        raise result
+    return result
 
 
 def deal(sizes: list[int], holders: list[list[str]], threads: dict[str, int]) -> list[str]:

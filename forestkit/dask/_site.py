@@ -23,7 +23,6 @@ from forestkit.dask._partitions import ShardedTable
 from forestkit.dask._shard import Piece, Whole
 from forestkit.dask._shards import Shards
 from forestkit.dask._targets import gather_panel, read_rows
-from forestkit.dask._tasks import submit
 from forestkit.losses import PointwiseLoss
 from forestkit.losses._contract import has_line_search
 from forestkit.losses._ranking import query_numbers
@@ -32,7 +31,7 @@ _MOST_CODES = 255
 _SAMPLED_COLUMNS = 64  # that the client holds at once
 
 
-def refuse_options(booster: Any, table: ShardedTable) -> None:
+def refuse_options(booster: Any) -> None:
     loss, bins = booster.loss_, booster.max_bins
     refusals = {
         "warm_start=True": booster.warm_start,
@@ -46,11 +45,19 @@ def refuse_options(booster: Any, table: ShardedTable) -> None:
         f"the criterion {booster.criterion!r}, which needs more than sums of gradients": (
             not adds_gradients(criteria.get(booster.criterion))
         ),
-        "a sparse X": table.is_sparse,
     }
+    _refuse(refusals)
+
+
+def _refuse_data(booster: Any, table: ShardedTable) -> None:
+    refusals = {"a sparse X": table.is_sparse}
     for column, values in booster._schema.categories.items():
         name = f"target_statistics=False, as {booster._schema.name(column)} has over 255 categories"
         refusals[name] = len(values) > _MOST_CODES and not booster.target_statistics
+    _refuse(refusals)
+
+
+def _refuse(refusals: dict[str, bool]) -> None:
     for option, is_asked in refusals.items():
         if is_asked:
             raise ValueError(f"Boosting on Dask does not work with {option}.")
@@ -64,7 +71,7 @@ class ClusterSite:
     def __init__(
         self, booster: Any, table: ShardedTable, y: Any, given: dict[str, Any], has_groups: bool
     ) -> None:
-        refuse_options(booster, table)
+        _refuse_data(booster, table)
         self.booster, self.table, self.given = booster, table, table.collection
         self.take_given = table.take_given
         self.rows = read_rows(booster, table, y, given)
@@ -76,12 +83,11 @@ class ClusterSite:
 
     def source(self, coding: Coding, team: Team) -> "grow.Source":
         """One with a single row, and all that the builder needs to know of the others."""
-        table, client = self.table, self.table.client
+        table = self.table
         assert coding.binning is not None
         bins = self._bins(coding.sets, coding.binning, team)
         pieces = [
-            submit(
-                client,
+            table.tasks.submit(
                 partial(_piece, bins, [rows_of(part, run) for part in coding.derived]),
                 *inputs,
             )
@@ -91,7 +97,7 @@ class ClusterSite:
         has_missing = np.max([gaps for gaps, _ in surveys], axis=0)
         off_zero = np.sum([counts for _, counts in surveys], axis=0)
         whole = Whole(len(table), has_missing, off_zero, coding.min_rows, coding.unused)
-        self.shards = Shards(client, pieces, table.runs, whole, self.booster.n_jobs)
+        self.shards = Shards(table.tasks, pieces, table.runs, whole, self.booster.n_jobs)
         self.rows = []
         if self.booster.scoring in (None, "loss"):
             table.release()
@@ -124,8 +130,6 @@ class ClusterSite:
     def close(self) -> None:
         if self.shards:
             self.shards.close()
-            self.shards.pieces = []
-        self.table.release()
 
 
 def _check_queries(queries: Integers, runs: list[range]) -> None:

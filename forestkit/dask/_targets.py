@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from distributed import Future
+from scipy import sparse
 
 from forestkit._data.inputs import check_target, check_weights, encode_classes, weigh_classes
 from forestkit._data.table import Table
@@ -12,7 +13,7 @@ from forestkit._typing import Array, Floats, Integers
 from forestkit.boosting._panel import Panel, PanelDraw, landmarks, panel_draw
 from forestkit.boosting._rows import Rows
 from forestkit.dask._partitions import ShardedTable
-from forestkit.dask._tasks import Travelling, submit
+from forestkit.dask._tasks import Travelling
 
 Targets = tuple[Array, Floats | None]
 """y with a row for each output, and the weights."""
@@ -20,7 +21,7 @@ Targets = tuple[Array, Floats | None]
 
 def read_rows(booster: Any, table: ShardedTable, y: Any, given: dict[str, Any]) -> list[Future]:
     """Each partition's `Rows`. The booster learns its classes and outputs on the way."""
-    if y is None:
+    if y is None or sparse.issparse(y):
         check_target(booster, y, len(table), multi_output=True)
     weights = table.aligned(given.pop("sample_weight"), "sample_weight")
     targets = table.submit(partial(_checked, Travelling(booster)), table.aligned(y, "y"), weights)
@@ -33,7 +34,9 @@ def read_rows(booster: Any, table: ShardedTable, y: Any, given: dict[str, Any]) 
     travelling = Travelling(booster)
     if getattr(booster, "class_weight", None) == "balanced":
         travelling.attributes["class_weight"] = _balance(table, booster._labels_by_code, targets)
-    extras = [table.aligned(column, name) for name, column in given.items()]
+    # The workers refuse other arguments by their names alone.
+    known = ("offset", *booster._plugin_columns())
+    extras = [table.aligned(a if name in known else None, name) for name, a in given.items()]
     return table.submit(
         partial(_rows_of, travelling, examples, list(given)), table.tables, targets, *extras
     )
@@ -62,7 +65,7 @@ def _balance(table: ShardedTable, labels: Array, targets: list[Future]) -> list[
     """The classes' weights are added up in the order of the rows, which gives the local bits."""
     totals: Any = None
     for each in targets:
-        totals = submit(table.client, partial(_add_weights, labels), totals, each)
+        totals = table.tasks.submit(partial(_add_weights, labels), totals, each)
     codes = np.arange(len(labels))[np.newaxis]
     factors = (weigh_classes("balanced", [labels], codes, each) for each in totals.result())
     return [dict(zip(labels.tolist(), each.tolist(), strict=True)) for each in factors]
