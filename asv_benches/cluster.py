@@ -105,7 +105,7 @@ def _spread_data(client: Client, n_rows: int) -> list[Any]:
 
 def _run(name: str, n_rows: int, n_workers: int, leaves: int) -> str:
     module, fit = CONTESTANTS[name]
-    options = {"threads_per_worker": 1, "dashboard_address": None, "silence_logs": 40}
+    options = {"threads_per_worker": 1, "dashboard_address": "127.0.0.1:0", "silence_logs": 40}
     with Client(n_workers=n_workers, host="127.0.0.1", **options) as client:
         X, y = _spread_data(client, n_rows)
         before = [_start_measuring(module), *client.run(_start_measuring, module).values()]
