@@ -38,15 +38,20 @@ cdef class Resampler:
 
     cdef const uint8_t[:, ::1] image
     cdef size_t width, height
-    cdef uint32_t[::1] sources, shares
-    cdef uint16_t[:, ::1] pairs
-    cdef uint16_t[::1] blended
+    # Not memoryviews, which take longer to make than a small level takes to scan.
+    cdef bytearray memory
+    cdef uint32_t* sources
+    cdef uint32_t* shares
+    cdef uint16_t* pairs
+    cdef uint16_t* blended
 
     def __init__(self, const uint8_t[:, ::1] image, size_t width, size_t height):
         self.image, self.width, self.height = image, width, height
-        self.sources, self.shares = np.empty((2, width), np.uint32)
-        self.pairs = np.empty((width, 2), np.uint16)
-        self.blended = np.zeros(image.shape[1] + 1, np.uint16)
+        self.memory = bytearray(3 * width * 4 + (image.shape[1] + 1) * 2)
+        self.sources = <uint32_t*><char*>self.memory
+        self.shares = self.sources + width
+        self.pairs = <uint16_t*>(self.shares + width)
+        self.blended = self.pairs + 2 * width
         cdef size_t x
         for x in range(width):
             tap = tap_of(x, width, image.shape[1])
@@ -56,11 +61,11 @@ cdef class Resampler:
         """n pixels from x, y on. Only the middle loop does not vectorise."""
         cdef const uint32_t* sources = &self.sources[x]
         cdef const uint32_t* shares = &self.shares[x]
-        cdef uint16_t* pairs = &self.pairs[0, 0]
+        cdef uint16_t* pairs = self.pairs
         cdef Tap tap = tap_of(y, self.height, self.image.shape[0])
         cdef const uint8_t* upper = &self.image[tap.source, 0]
         cdef const uint8_t* lower = &self.image[tap.source + (tap.share > 0), 0]
-        cdef uint16_t* blended = &self.blended[0]
+        cdef uint16_t* blended = self.blended
         cdef uint16_t share = tap.share, rest = 256 - tap.share
         cdef size_t i, stop = min(<size_t>sources[n - 1] + 2, <size_t>self.image.shape[1])
         for i in range(<size_t>sources[0], stop):

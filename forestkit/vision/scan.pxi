@@ -54,19 +54,20 @@ cdef class Scanner:
             self.sieve.layout, width, (n_rows - 1) * self.step + window_height,
             stages.needs_contrast, stages.has_tilted,
         )
-        cdef uint8_t[::1] pixels = np.empty(width, np.uint8)
+        cdef bytearray line = bytearray(width)
         cdef uint32_t[::1] table = np.empty(self.n_cells, np.uint32)
-        cdef uint8_t[::1] memory = np.empty(
-            (n_rows + ROWS_AT_ONCE) * (n_columns // SINGLES + 1) * sizeof(Run), np.uint8
+        cdef bytearray memory = bytearray(
+            (n_rows + ROWS_AT_ONCE) * (n_columns // SINGLES + 1) * sizeof(Run)
         )
-        cdef Run* runs = <Run*>&memory[0]
+        cdef uint8_t* pixels = line
+        cdef Run* runs = <Run*><char*>memory
         with nogil:
             integrator.begin(&table[0])
             for row from 0 <= row < n_rows by ROWS_AT_ONCE:
                 stop = min(row + ROWS_AT_ONCE, n_rows)
                 while integrator.y < (stop - 1) * self.step + window_height:
-                    resampler.read(0, top + integrator.y, width, &pixels[0])
-                    integrator.add_row(&pixels[0])
+                    resampler.read(0, top + integrator.y, width, pixels)
+                    integrator.add_row(pixels)
                 n_runs += self.scan_rows(&table[0], row, stop, n_columns, runs + n_runs)
         return self.report(&table[0], runs, n_runs, top)
 
