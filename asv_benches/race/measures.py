@@ -24,6 +24,7 @@ from .timing import best_times, failure, thread_limit
 
 MIN_BATCH_ROWS = 10_000  # fewer would time the call's overhead, which is the one-row job's task
 SINGLE_ROWS = 500
+SHARING_TREES = 4
 
 Repeats = int | None
 Measure = Callable[[Sequence[Contestant], Case, Repeats], dict[str, Result]]
@@ -147,9 +148,11 @@ def two_processes(
             for each in fits:
                 each.result()
 
+        # Few trees, as OpenMP's threads can take a second for each when they share cores.
+        data, first_tree = (replace(case.data, max_trees=n) for n in (SHARING_TREES, 1))
         for contestant in contestants:
-            run(contestant, case.data.head(100))  # loads the library's code
-        runs = {each.name: partial(run, each, case.data) for each in contestants}
+            run(contestant, first_tree.head(100))  # loads the library's code
+        runs = {each.name: partial(run, each, data) for each in contestants}
         return best_times(runs, case.threads, repeats)
 
 
