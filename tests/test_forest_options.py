@@ -198,6 +198,8 @@ def test_the_curve_holds_each_smaller_forests_score(kind, metric):
     assert_allclose(forests[2].oob_curve(X, y)[[0, 1, 5]], [f.oob_score_ for f in forests])
     with pytest.raises(ValueError, match="200 rows of the fit"):
         forests[2].oob_curve(X[1:], y[1:])
+    with pytest.raises(ValueError, match="in their order"):
+        forests[2].oob_curve(X[::-1], y[::-1])
     with pytest.raises(ValueError, match="bootstrap=True"):
         small(kind, bootstrap=False).fit(X, y).oob_curve(X, y)
 

@@ -29,11 +29,10 @@ typedef double fk_f64s FK_VECTOR(4 * FK_SINGLES);
 #define fk_splat_float(x) ((float)(x) - (fk_f32s){0})
 #define fk_splat_double(x) ((double)(x) - (fk_f64s){0})
 
-/* fk_pick and fk_sign_bits read the top bit of each lane, and fk_look_up moves there the bit of a
- * 256-bit set that each lane names. The `half` functions take 0 for the first and 1 for the other. */
+/* fk_pick reads the top bit of each lane, and fk_look_up moves there the bit of a 256-bit
+ * set that each lane names. The `half` functions take 0 for the first and 1 for the other. */
 #if FK_SINGLES == 8
 #define fk_pick(signs, yes, no) ((fk_f32s)_mm256_blendv_ps(no, yes, (__m256)(signs)))
-#define fk_sign_bits(signs) ((unsigned)_mm256_movemask_ps((__m256)(signs)))
 #define fk_half_bits(signs) ((unsigned)_mm256_movemask_pd((__m256d)(signs)))
 #define fk_half_of_floats(v, half) ((fk_f64s)_mm256_cvtps_pd(_mm256_extractf128_ps(v, half)))
 #define fk_half_of_cells(v, half) \
@@ -53,10 +52,6 @@ FK_INLINE fk_u32s fk_look_up(const uint32_t *set, fk_u32s bit) {
 FK_INLINE fk_f32s fk_pick(fk_u32s signs, fk_f32s yes, fk_f32s no) {
     fk_i32s mask = (fk_i32s)signs >> 31;
     return (fk_f32s)((mask & (fk_i32s)yes) | (~mask & (fk_i32s)no));
-}
-FK_INLINE unsigned fk_sign_bits(fk_u32s signs) {
-    fk_u32s bits = (fk_u32s)((fk_i32s)signs >> 31) & (fk_u32s){1, 2, 4, 8};
-    return bits[0] | bits[1] | bits[2] | bits[3];
 }
 #define fk_once(v) (v)
 #define fk_half_bits(signs) fk_mask_bits((fk_u64v)(signs))

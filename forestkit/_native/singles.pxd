@@ -24,7 +24,6 @@ cdef extern from "singles.h" nogil:
     f32s splat_float "fk_splat_float"(float)
     f64s splat_double "fk_splat_double"(double)
     f32s pick "fk_pick"(u32s, f32s, f32s)
-    unsigned sign_bits "fk_sign_bits"(u32s)
     unsigned half_bits "fk_half_bits"(u32s)
     f64s half_of_floats "fk_half_of_floats"(f32s, int)
     f64s half_of_cells "fk_half_of_cells"(u32s, int)

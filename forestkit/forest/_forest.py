@@ -37,12 +37,14 @@ from forestkit.tree._averaged import (
 from forestkit.tree._grower import TreeGrower
 from forestkit.tree._limits import ENSEMBLE_RULES
 from forestkit.tree._model import key_of
+from forestkit.tree._prediction import leaves_by_tree
 from forestkit.tree._progress import Progress
 
 Metric = Callable[[Array, Array], float]
 Grown = tuple[Tree, dict[str, Any]]
 """A tree, and the attributes that its member has for itself."""
 
+_CHECKED_TREES = 3
 _INHERITED = ("n_features_in_", "n_outputs_", "classes_", "n_classes_")
 _OUT_OF_BAG = ("oob_score_", "oob_prediction_", "oob_decision_function_")
 
@@ -143,13 +145,12 @@ class Forest(AveragedTrees):
         # A metric that was not saved must not give way to the default one.
         check_parameters(self, {"oob_score": self._rules["oob_score"]})
         ensemble, features = self._fitted_ensemble(), self._read_features(X)
-        bag = self.estimators_[-1]._bag
-        if isinstance(bag, range):
+        if isinstance(self.estimators_[-1]._bag, range):
             raise ValueError("oob_curve needs a fit with bootstrap=True.")
         target = check_target(self, y, len(features), multi_output=True)
-        if target.shape != (self.n_outputs_, bag.n_rows):
-            raise ValueError(f"oob_curve needs the {bag.n_rows} rows of the fit, in their order.")
-        bags = self._bags(bag.n_rows)
+        if len(target) != self.n_outputs_:
+            raise ValueError(f"y has {len(target)} columns here, and {self.n_outputs_} in the fit.")
+        bags = self._bags_of_rows(features, "oob_curve")
         stages = staged_unseen_scores(ensemble, bags, self._schema, features, self.n_jobs)
         return np.array([self._score(target, scores) for scores in stages])
 
@@ -316,6 +317,23 @@ class Forest(AveragedTrees):
                 for member in self.estimators_
             ]
         )
+
+    def _bags_of_rows(self, X: Table | Array, user: str) -> Integers:
+        """Check that the rows which the latest trees drew are in the leaves that counted them."""
+        n_rows, members = self.estimators_[-1]._bag.n_rows, self.estimators_[-_CHECKED_TREES:]
+        if len(X) != n_rows:
+            raise ValueError(f"{user} needs the {n_rows} rows of the fit, not {len(X)}.")
+        bags = self._bags(n_rows)
+        found = leaves_by_tree([member.tree_ for member in members], self._schema, X, self.n_jobs)
+        for member, bag, leaves in zip(members, bags[-_CHECKED_TREES:], found, strict=True):
+            drawn = np.unpackbits(bag, count=n_rows, bitorder="little").astype(np.float64)
+            if self.honest:
+                drawn = halves(member.random_state, drawn, self.honest_fraction)[0]
+            if (np.bincount(leaves, drawn, member.tree_.n_leaves) < member.tree_.leaf_counts).any():
+                raise ValueError(
+                    f"{user} needs the rows of the fit in their order; these reach other leaves."
+                )
+        return bags
 
     def _unseen_scores(self, X: Table | Array) -> Floats:
         return unseen_scores(self._ensemble, self._bags(len(X)), self._schema, X, self.n_jobs)

@@ -9,13 +9,10 @@ from sklearn.metrics import check_scoring
 
 from forestkit._data.inputs import check_columns
 from forestkit._typing import Array, Floats, Integers
-from forestkit.forest._bootstrap import Bootstrap, halves
+from forestkit.forest._bootstrap import Bootstrap
 from forestkit.forest._forest import Forest
 from forestkit.forest._out_of_bag import count_unseen
 from forestkit.inspection._subject import Subject
-from forestkit.tree._prediction import leaves_by_tree
-
-_CHECKED_TREES = 3
 
 
 class Score:
@@ -75,32 +72,10 @@ def _own_score(
 
 
 def _bags_of(subject: Subject) -> Array:
-    forest, n_rows = subject.model, subject.n_rows
+    forest = subject.model
     bag = forest.estimators_[-1]._bag if isinstance(forest, Forest) else None
     if not isinstance(bag, Bootstrap):
         raise ValueError(
             "out_of_bag needs a forest with bootstrap=True. For others, pass held-out rows."
         )
-    if bag.n_rows != n_rows:
-        raise ValueError(f"out_of_bag needs the {bag.n_rows} rows of the fit, not {n_rows}.")
-    bags = forest._bags(n_rows)
-    if not _fills_the_leaves(subject, bags):
-        raise ValueError(
-            "out_of_bag needs the rows of the fit in their order, and these reach other leaves."
-        )
-    return bags
-
-
-def _fills_the_leaves(subject: Subject, bags: Array) -> bool:
-    """Whether the rows that the latest trees drew are in the leaves that counted them."""
-    forest = subject.model
-    members = forest.estimators_[-_CHECKED_TREES:]
-    trees = [member.tree_ for member in members]
-    found = leaves_by_tree(trees, subject.schema, subject.table, subject.n_threads)
-    for member, bag, leaves in zip(members, bags[-_CHECKED_TREES:], found, strict=True):
-        drawn = np.unpackbits(bag, count=subject.n_rows, bitorder="little").astype(np.float64)
-        if forest.honest:
-            drawn = halves(member.random_state, drawn, forest.honest_fraction)[0]
-        if (np.bincount(leaves, drawn, member.tree_.n_leaves) < member.tree_.leaf_counts).any():
-            return False
-    return True
+    return forest._bags_of_rows(subject.table, "out_of_bag")

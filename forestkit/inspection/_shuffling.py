@@ -1,6 +1,5 @@
 """How a score falls as one column after another is shuffled."""
 
-import dataclasses
 import itertools
 from collections.abc import Iterator
 from typing import Any
@@ -14,6 +13,7 @@ from forestkit._typing import Array, Floats, Integers, RandomState
 from forestkit.cascade import CascadeClassifier
 from forestkit.inspection._scoring import Score
 from forestkit.inspection._subject import Subject, derive, kept, kernels, trees_of
+from forestkit.tree._prediction import renumbered
 
 _VALUES_PER_PASS = 30_000_000
 _VALUES_PER_BLOCK = 100_000
@@ -116,12 +116,7 @@ def _bounds_of(model: Any) -> Floats:
 def _predictor_of(model: Any) -> Any:
     """It takes only the features that the trees use, and gives their bare sums."""
     trees = trees_of(model)
-    narrow = [
-        dataclasses.replace(tree, n_features=len(trees.used), splits=tree.splits.copy())
-        for tree in trees.trees
-    ]
-    for tree in narrow:
-        tree.splits["feature"] = trees.places[tree.splits["feature"]]
+    narrow = renumbered(trees.trees, trees.places, len(trees.used))
     ensemble = predict.Ensemble(narrow, np.zeros_like(model._ensemble.baseline), len(trees.used))
     return model._exits_of(ensemble) if isinstance(model, CascadeClassifier) else ensemble
 

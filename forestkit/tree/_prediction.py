@@ -132,6 +132,17 @@ def _spreading_reader(table: SparseTable, slots: Integers, width: int) -> Callab
     return read
 
 
+def renumbered(trees: list[Tree], places: Integers, n_features: int) -> list[Tree]:
+    """Copies that read each feature from its new place."""
+    copies = [
+        dataclasses.replace(tree, n_features=n_features, splits=tree.splits.copy())
+        for tree in trees
+    ]
+    for tree in copies:
+        tree.splits["feature"] = places[tree.splits["feature"]]
+    return copies
+
+
 def _narrowed(ensemble: "predict.Ensemble") -> tuple["predict.Ensemble", Integers]:
     """The same model on the columns that it uses, and each column's place; others go last."""
     if ensemble.narrowed is None:
@@ -140,12 +151,7 @@ def _narrowed(ensemble: "predict.Ensemble") -> tuple["predict.Ensemble", Integer
             is_used[tree.splits["feature"]] = True
         width = int(is_used.sum()) + 1
         slots = np.where(is_used, is_used.cumsum() - 1, width - 1).astype(np.int32)
-        trees = [
-            dataclasses.replace(tree, n_features=width, splits=tree.splits.copy())
-            for tree in ensemble.trees
-        ]
-        for tree in trees:
-            tree.splits["feature"] = slots[tree.splits["feature"]]
+        trees = renumbered(ensemble.trees, slots, width)
         narrow = predict.Ensemble(trees, ensemble.baseline, width, ensemble.divisor)
         ensemble.narrowed = narrow, slots
     return ensemble.narrowed
