@@ -10,7 +10,7 @@ SANITIZED := $(abspath build/sanitized)
 # The tests that work the compiled code hardest, and those that lean most on other libraries.
 KERNEL_TESTS := adaboost boosting_options bucket_shortcuts categories coding criteria dependence \
 	detection detector_training forest_options frozen_header gradients histograms importance inputs \
-	lambdarank prediction pruning regression_losses shap sparse split_search storage \
+	lambdarank leaf_rows prediction pruning regression_losses shap sparse split_search storage \
 	target_statistics wide_buckets
 INSTALL_TESTS := columns docs estimators frames from_model parity progress stacking storage \
 	to_formats training_control

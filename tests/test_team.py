@@ -81,7 +81,7 @@ chain = np.arange(600_000.0)[:, np.newaxis]
 for model, rows, y in [
     (fk.RandomForestRegressor(100_000, n_jobs=1), X[:3000], X[:3000, 0]),
     (fk.RandomForestRegressor(100_000, n_jobs=3), X[:3000], X[:3000, 0]),
-    (fk.GradientBoostingRegressor(n_estimators=10**7, n_jobs=3), X, X[:, 0]),
+    (fk.GradientBoostingRegressor(n_estimators=10**7, early_stopping=False, n_jobs=3), X, X[:, 0]),
     (fk.DecisionTreeRegressor(), chain, chain[:, 0] % 2),
     (fk.RandomForestRegressor(2, bootstrap=False, n_jobs=2), chain, chain[:, 0] % 2),
 ]:
