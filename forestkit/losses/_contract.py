@@ -61,8 +61,9 @@ class Loss(Plugin):
 
     def gives_probabilities(self) -> bool:
         """Whether `inverse_link` gives class probabilities; a classifier's own link is taken to."""
-        own_link = overrides(self, Loss, "inverse_link")
-        return self.task != "regression" and (own_link or self.link in PROBABILITY_LINKS)
+        return self.task != "regression" and (
+            self.link in PROBABILITY_LINKS or overrides(self, Loss, "inverse_link")
+        )
 
     def curvature_scale(self, y: Array, weight: Floats | None, **columns: Array) -> Floats | float:
         """A typical row's curvature, for each output, if the units of y take that far from one.
