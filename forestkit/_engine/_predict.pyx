@@ -73,8 +73,9 @@ cdef enum:
 # Roughly, in cycles. Each route gives the same bits, so these decide only the speed.
 cdef enum:
     WALK_STEP_COST = 7  # for one row
-    SWEEP_STEP_COST = 13  # for SWEPT_ROWS rows, as is the next
-    BAND_COST = 12 * SWEPT_ROWS
+    SWEEP_STEP_COST = 13  # for SWEPT_ROWS rows, as are the next two
+    BAND_COST = 4 * SWEPT_ROWS  # without the cache misses of wide rows, which a walk has too
+    THRESHOLD_COST = 8  # fuller bands take longer to search
     PREPARATION_COST = 400_000
     PREPARATION_COST_PER_SPLIT = 400
 
@@ -236,7 +237,7 @@ cdef class Ensemble:
             if self.forgone < PREPARATION_COST + self.n_splits * PREPARATION_COST_PER_SPLIT:
                 return False
             self.prepare_sweep()
-        return saving > n_blocks * self.sweep.n_bands * BAND_COST
+        return saving > n_blocks * (self.sweep.n_bands * BAND_COST + self.n_splits * THRESHOLD_COST)
 
     cdef int prepare_sweep(self) except -1:
         cdef Sweep sweep
