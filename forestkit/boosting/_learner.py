@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from forestkit._engine import grow, predict
+from forestkit._engine.weighing import Weighing
 from forestkit._typing import Array, Floats, Integers
 from forestkit.boosting._rounds import Rounds
 from forestkit.boosting._rows import Rows
@@ -26,6 +27,8 @@ class Recipe(NamedTuple):
     """The rows of the panel that this model does not train on."""
     rows: Rows
     """The panel's, in which those have no weight."""
+    weighing: Weighing
+    """Of these rows. A site that has more gives it their total."""
 
 
 class Learner:

@@ -8,7 +8,6 @@ from forestkit._data.coding import Binning, CodedFeatures, code_features
 from forestkit._data.table import Table
 from forestkit._engine import grow
 from forestkit._engine.records import Limits
-from forestkit._engine.weighing import weighing_of
 from forestkit._native.threads import Team, thread_count
 from forestkit._typing import Integers
 from forestkit.boosting._learner import Learner, LocalLearner, Recipe
@@ -74,10 +73,9 @@ class LocalSite:
         return grow.Source(parts, coding.min_rows, coding.unused)
 
     def learner(self, recipe: Recipe, source: "grow.Source", limits: Limits, team: Team) -> Learner:
-        booster, start, rows, weighing = recipe.booster, recipe.start, recipe.rows, None
+        booster, start, rows, weighing = recipe.booster, recipe.start, recipe.rows, recipe.weighing
         if self.panel.positions is not None:
             rows = self.rows.without(self.panel.locate(recipe.left_out))
-            weighing = weighing_of(recipe.rows.count, recipe.rows.weight)
             weighing = weighing._replace(
                 total=rows.total_weight, witnesses=self.panel.locate(weighing.witnesses)
             )

@@ -8,6 +8,7 @@ import numpy as np
 from forestkit._data.schema import Schema
 from forestkit._data.table import Table
 from forestkit._engine import grow, predict
+from forestkit._engine.weighing import weighing_of
 from forestkit._native.threads import Team
 from forestkit._typing import Array, Floats, Integers
 from forestkit.boosting._curves import EarlyStopping, Score, by_loss, by_scorer
@@ -73,7 +74,8 @@ class Training:
             )
             limits = boosting_limits(booster, source, criterion)
             check_combinations(booster, start, source, criterion, limits)
-            recipe = Recipe(booster, key, start, criterion, step, left_out[i], rows)
+            weighing = weighing_of(rows.count, rows.weight)
+            recipe = Recipe(booster, key, start, criterion, step, left_out[i], rows, weighing)
             self.learners.append(site.learner(recipe, source, limits, own_team))
         self.history: dict[str, list[float]] = {"train_score_": [], "validation_score_": []}
         self.n_kept = 0

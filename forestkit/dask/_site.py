@@ -11,7 +11,6 @@ from forestkit._data.pieces import categories_from, coded_like, rows_of, side_by
 from forestkit._data.table import ArrayTable, Table
 from forestkit._engine import grow
 from forestkit._engine.records import Limits
-from forestkit._engine.weighing import weighing_of
 from forestkit._native.threads import Team
 from forestkit._typing import Array, Integers
 from forestkit.boosting._learner import Learner, Recipe
@@ -120,7 +119,7 @@ class ClusterSite:
     def learner(self, recipe: Recipe, source: "grow.Source", limits: Limits, team: Team) -> Learner:
         shards, model = self.shards, self.n_models
         assert shards is not None
-        weighing = weighing_of(recipe.rows.count, recipe.rows.weight)
+        weighing = recipe.weighing
         if self.panel.positions is not None:
             question = None, "total_weight", (self.panel.locate(recipe.left_out),)
             weighing = weighing._replace(total=sum(shards.attempt(partial(shards.ask, question))))
